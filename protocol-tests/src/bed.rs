@@ -6,13 +6,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
-use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
+use kafka_protocol::protocol::{Decodable, Encodable};
 use kafka_txn::testing::{Cluster, Faults, Proxy};
 use kafka_txn::{
     Address, Client, ClientBuilder, ConsumerConfig, Isolation, NewTopic, OwnedRecord, RawBatch, Start,
     TopicPartition,
 };
+
+use crate::raw::{requests, transaction_level};
 
 /// Far longer than anything takes, so that a hang fails its test and a slow machine does not.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -199,15 +201,7 @@ impl Drop for Bed {
 
 async fn transaction_version(client: &Client, broker: i32) -> i16 {
     let mut request = Vec::new();
-    let software = ApiVersionsRequest::default()
-        .with_client_software_name(StrBytes::from_static_str("protocol-tests"))
-        .with_client_software_version(StrBytes::from_static_str("0"));
-    software.encode(&mut request, 3).expect("the request encodes");
+    requests::api_versions().encode(&mut request, 3).expect("the request encodes");
     let reply = client.raw_request(broker, ApiKey::ApiVersions as i16, 3, Bytes::from(request)).await;
-    let features =
-        ApiVersionsResponse::decode(&mut reply.expect("a reply"), 3).expect("it decodes").finalized_features;
-    features
-        .iter()
-        .find(|feature| &feature.name == "transaction.version")
-        .map_or(1, |it| it.max_version_level.max(1))
+    transaction_level(&ApiVersionsResponse::decode(&mut reply.expect("a reply"), 3).expect("it decodes"))
 }

@@ -4,5 +4,6 @@ pub mod bed;
 pub mod hang;
 pub mod kafka;
 pub mod postgres;
+pub mod raw;
 pub mod simulation;
 pub mod workload;

@@ -1,15 +1,7 @@
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
-use kafka_protocol::messages::offset_fetch_request::{
-    OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
-};
-use kafka_protocol::messages::txn_offset_commit_request::{
-    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
-};
-use kafka_protocol::messages::{OffsetCommitRequest, OffsetFetchRequest, TxnOffsetCommitRequest};
+use kafka_protocol::messages::OffsetFetchRequest;
+use protocol_tests::raw::Committer;
 
-use super::{Protocol, Topic, Txn, code, eventually, result, text, unique};
+use super::{Protocol, Topic, Txn, code, eventually, requests, result, text, unique};
 
 /// A group's offset for one partition, and what its commits say.
 #[derive(Clone)]
@@ -49,41 +41,27 @@ impl Group<'_> {
         self.member.as_deref().unwrap_or(if self.generation < 0 { "" } else { "member" })
     }
 
+    fn committer(&self) -> Committer<'_> {
+        let Self { id, generation, instance_id, .. } = self;
+        Committer { group: id, generation: *generation, member: self.member_id(), instance: *instance_id }
+    }
+
     pub(crate) async fn commit(&self, offset: i64) -> i16 {
         self.commit_up_to(8, offset).await
     }
 
     pub(crate) async fn commit_up_to(&self, version: i16, offset: i64) -> i16 {
-        let partition = OffsetCommitRequestPartition::default()
-            .with_partition_index(self.partition)
-            .with_committed_offset(offset)
-            .with_committed_metadata(Some(text(&self.metadata)));
-        let topic = OffsetCommitRequestTopic::default().with_name(text(&self.topic.name));
-        let request = OffsetCommitRequest::default()
-            .with_group_id(text(&self.id))
-            .with_generation_id_or_member_epoch(self.generation)
-            .with_group_instance_id(self.instance_id.map(text))
-            .with_member_id(text(self.member_id()))
-            .with_topics(vec![topic.with_partitions(vec![partition])]);
+        let mut request = requests::offset_commit(self.committer(), &self.topic.name, self.partition, offset);
+        request.topics[0].partitions[0].committed_metadata = Some(text(&self.metadata));
         self.topic.kafka.call_up_to(self.coordinator, &request, version).await.topics[0].partitions[0]
             .error_code
     }
 
     /// Sends TxnOffsetCommit, and nothing else.
     pub(crate) async fn commit_in(&self, txn: &Txn<'_>, offset: i64) -> i16 {
-        let partition = TxnOffsetCommitRequestPartition::default()
-            .with_partition_index(self.partition)
-            .with_committed_offset(offset);
-        let topic = TxnOffsetCommitRequestTopic::default().with_name(text(&self.topic.name));
-        let request = TxnOffsetCommitRequest::default()
-            .with_transactional_id(text(&txn.id))
-            .with_group_id(text(&self.id))
-            .with_producer_id(txn.producer.0.into())
-            .with_producer_epoch(txn.producer.1)
-            .with_generation_id(self.generation)
-            .with_group_instance_id(self.instance_id.map(text))
-            .with_member_id(text(self.member_id()))
-            .with_topics(vec![topic.with_partitions(vec![partition])]);
+        let (committer, topic) = (self.committer(), &self.topic.name);
+        let request =
+            requests::txn_offset_commit(&txn.id, txn.producer, committer, topic, self.partition, offset);
         let response = self.topic.kafka.call_up_to(self.coordinator, &request, txn.protocol.cap(4)).await;
         response.topics[0].partitions[0].error_code
     }
@@ -109,11 +87,9 @@ impl Group<'_> {
     /// The code and offset of this partition if `named`, and otherwise of all that the group has.
     pub(crate) async fn fetch(&self, named: bool, require_stable: bool) -> Result<Vec<(i16, i64)>, i16> {
         let kafka = self.topic.kafka;
-        let (name, indexes) = (text(&self.topic.name), vec![self.partition]);
-        let request = OffsetFetchRequest::default().with_require_stable(require_stable);
-        if kafka.version::<OffsetFetchRequest>() < 8 {
-            let topic = OffsetFetchRequestTopic::default().with_name(name).with_partition_indexes(indexes);
-            let request = request.with_group_id(text(&self.id)).with_topics(named.then(|| vec![topic]));
+        let (version, wanted) = (kafka.version::<OffsetFetchRequest>(), (&*self.topic.name, self.partition));
+        let mut request = requests::offset_fetch(version, &self.id, named.then_some(wanted), require_stable);
+        if version < 8 {
             let response = kafka.call(self.coordinator, &request).await;
             let found = response.topics.iter().flat_map(|topic| &topic.partitions);
             return result(
@@ -121,12 +97,8 @@ impl Group<'_> {
                 found.map(|found| (found.error_code, found.committed_offset)).collect(),
             );
         }
-        let topic = OffsetFetchRequestTopics::default().with_name(name).with_partition_indexes(indexes);
-        let group = OffsetFetchRequestGroup::default()
-            .with_group_id(text(&self.id))
-            .with_member_id(self.member.as_deref().map(text))
-            .with_member_epoch(self.generation);
-        let request = request.with_groups(vec![group.with_topics(named.then(|| vec![topic]))]);
+        request.groups[0].member_id = self.member.as_deref().map(text);
+        request.groups[0].member_epoch = self.generation;
         let response = kafka.call(self.coordinator, &request).await.groups.remove(0);
         let found = response.topics.iter().flat_map(|topic| &topic.partitions);
         result(response.error_code, found.map(|found| (found.error_code, found.committed_offset)).collect())

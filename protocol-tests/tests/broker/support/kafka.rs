@@ -3,16 +3,14 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::SystemTime;
 
-use kafka_protocol::messages::{
-    ApiKey, ApiVersionsRequest, ApiVersionsResponse, FindCoordinatorRequest, InitProducerIdRequest,
-    MetadataRequest,
-};
+use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, FindCoordinatorRequest, MetadataRequest};
 use kafka_protocol::protocol::Request;
 use kafka_txn::testing::{Cluster, ClusterBuilder, KafkaRelease};
 use kafka_txn::{Address, Connector, TcpConnector};
 use protocol_tests::kafka::BOOTSTRAP_VARIABLE;
+use protocol_tests::raw::transaction_level;
 
-use super::{Connection, Protocol, code, eventually, result, text};
+use super::{Connection, Protocol, code, eventually, requests, result};
 
 pub(crate) struct Kafka {
     in_process: Option<Cluster>,
@@ -122,10 +120,7 @@ impl Kafka {
     }
 
     pub(crate) async fn api_versions(&self) -> ApiVersionsResponse {
-        let request = ApiVersionsRequest::default()
-            .with_client_software_name(text("tests"))
-            .with_client_software_version(text("1"));
-        self.connect(self.any_broker()).await.call(&request, 3).await
+        self.connect(self.any_broker()).await.call(&requests::api_versions(), 3).await
     }
 
     /// -1 if the API is not offered.
@@ -151,12 +146,8 @@ impl Kafka {
         self.connect(broker).await.call(request, self.version::<R>().min(version)).await
     }
 
-    /// The finalized level of `transaction.version`, where absent and 0 count as 1.
     pub(crate) fn transaction_level(&self) -> i16 {
-        let mut features = self.versions.finalized_features.iter();
-        features
-            .find(|feature| &*feature.name == "transaction.version")
-            .map_or(1, |found| found.max_version_level.max(1))
+        transaction_level(&self.versions)
     }
 
     pub(crate) fn is_kafka_4(&self) -> bool {
@@ -179,15 +170,13 @@ impl Kafka {
     }
 
     pub(crate) async fn find_coordinator(&self, key_type: i8, key: &str) -> Result<i32, i16> {
-        let request = FindCoordinatorRequest::default().with_key_type(key_type);
         // Only groups can be looked up in v0.
         let version = self.version::<FindCoordinatorRequest>().max(key_type.into());
-        let mut connection = self.connect(self.any_broker()).await;
+        let request = requests::find_coordinator(version, key_type, key);
+        let response = self.connect(self.any_broker()).await.call(&request, version).await;
         if version < 4 {
-            let response = connection.call(&request.with_key(text(key)), version).await;
             return result(response.error_code, response.node_id.0);
         }
-        let response = connection.call(&request.with_coordinator_keys(vec![text(key)]), version).await;
         result(response.coordinators[0].error_code, response.coordinators[0].node_id.0)
     }
 
@@ -196,7 +185,7 @@ impl Kafka {
     }
 
     pub(crate) async fn new_producer_id(&self) -> i64 {
-        let request = InitProducerIdRequest::default().with_transactional_id(None);
+        let request = requests::init_producer_id(None, 0, (-1, -1));
         eventually("a producer id", async || {
             let response = self.call(self.any_broker(), &request).await;
             result(response.error_code, response.producer_id.0).ok()

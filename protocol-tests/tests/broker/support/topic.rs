@@ -1,27 +1,16 @@
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
-use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::PartitionData;
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{
     OffsetForLeaderPartition, OffsetForLeaderTopic,
 };
-use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest, ListOffsetsRequest,
-    MetadataRequest, OffsetForLeaderEpochRequest, ProduceRequest,
+    DeleteTopicsRequest, FetchRequest, MetadataRequest, OffsetForLeaderEpochRequest, ProduceRequest,
 };
+use protocol_tests::raw::LATEST;
 
-use super::{Batch, Kafka, code, eventually, result, text, unique};
-
-pub(crate) const UNCOMMITTED: i8 = 0;
-pub(crate) const COMMITTED: i8 = 1;
-const LATEST: i64 = -1;
-pub(crate) const EARLIEST: i64 = -2;
+use super::{Batch, Kafka, UNCOMMITTED, code, eventually, requests, result, text, unique};
 
 /// A topic with one partition.
 #[derive(Clone)]
@@ -71,44 +60,25 @@ impl Kafka {
     ) -> i16 {
         // The records' timestamps are old. Kafka would delete them, or put a marker in a new segment, and a
         // fetch ends with its segment.
-        let settings = settings.iter().chain(&[("retention.ms", "-1"), ("segment.ms", "9000000000000")]);
-        let configs = settings.map(|(name, value)| {
-            CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
-        });
-        let topic = CreatableTopic::default()
-            .with_name(text(name))
-            .with_num_partitions(partitions)
-            .with_replication_factor(replicas)
-            .with_configs(configs.collect());
-        self.call(self.any_broker(), &CreateTopicsRequest::default().with_topics(vec![topic])).await.topics[0]
-            .error_code
+        let settings = [settings, &[("retention.ms", "-1"), ("segment.ms", "9000000000000")]].concat();
+        let request = requests::create_topic(name, partitions, replicas, &settings);
+        self.call(self.any_broker(), &request).await.topics[0].error_code
     }
 
     pub(crate) async fn delete_topic(&self, name: &str) -> i16 {
-        let mut request = DeleteTopicsRequest::default().with_timeout_ms(30_000);
-        if self.version::<DeleteTopicsRequest>() >= 6 {
-            request.topics.push(DeleteTopicState::default().with_name(Some(text(name))));
-        } else {
-            request.topic_names.push(text(name));
-        }
+        let request = requests::delete_topic(self.version::<DeleteTopicsRequest>(), name);
         self.call(self.any_broker(), &request).await.responses[0].error_code
     }
 
     pub(crate) async fn metadata(&self, broker: i32, name: &str, create: bool) -> MetadataResponseTopic {
-        let request = MetadataRequest::default()
-            .with_topics(Some(vec![MetadataRequestTopic::default().with_name(Some(text(name)))]))
-            .with_allow_auto_topic_creation(create || self.version::<MetadataRequest>() < 4);
+        let request = requests::metadata(self.version::<MetadataRequest>(), name, create);
         self.call(broker, &request).await.topics.remove(0)
     }
 }
 
 impl Topic<'_> {
     pub(crate) fn produce_request(&self, records: Vec<u8>) -> ProduceRequest {
-        let topic = TopicProduceData::default()
-            .with_name(text(&self.name))
-            .with_topic_id(self.metadata.topic_id)
-            .with_partition_data(vec![PartitionProduceData::default().with_records(Some(records.into()))]);
-        ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic])
+        requests::produce(&self.name, self.metadata.topic_id, 0, records)
     }
 
     pub(crate) async fn send(&self, request: &ProduceRequest, max_version: i16) -> PartitionProduceResponse {
@@ -128,11 +98,7 @@ impl Topic<'_> {
     }
 
     pub(crate) fn fetch_request(&self, offset: i64, isolation: i8) -> FetchRequest {
-        let partition = FetchPartition::default().with_fetch_offset(offset).with_partition_max_bytes(1 << 20);
-        let topic = FetchTopic::default().with_topic(text(&self.name)).with_topic_id(self.metadata.topic_id);
-        FetchRequest::default()
-            .with_isolation_level(isolation)
-            .with_topics(vec![topic.with_partitions(vec![partition])])
+        requests::fetch(&self.name, self.metadata.topic_id, 0, offset, isolation)
     }
 
     pub(crate) async fn fetch_with(
@@ -158,13 +124,7 @@ impl Topic<'_> {
 
     /// Returns the offset and the timestamp.
     pub(crate) async fn list_offset(&self, timestamp: i64, isolation: i8) -> Result<(i64, i64), i16> {
-        let partitions = vec![ListOffsetsPartition::default().with_timestamp(timestamp)];
-        let request = ListOffsetsRequest::default()
-            .with_replica_id((-1).into())
-            .with_isolation_level(isolation)
-            .with_topics(vec![
-                ListOffsetsTopic::default().with_name(text(&self.name)).with_partitions(partitions),
-            ]);
+        let request = requests::list_offset(&self.name, 0, timestamp, isolation);
         let found = self.kafka.call(self.leader, &request).await.topics[0].partitions.remove(0);
         result(found.error_code, (found.offset, found.timestamp))
     }
@@ -185,9 +145,7 @@ impl Topic<'_> {
 
     /// Returns the new start of the log.
     pub(crate) async fn delete_records(&self, offset: i64) -> Result<i64, i16> {
-        let partitions = vec![DeleteRecordsPartition::default().with_offset(offset)];
-        let topic = DeleteRecordsTopic::default().with_name(text(&self.name)).with_partitions(partitions);
-        let request = DeleteRecordsRequest::default().with_timeout_ms(30_000).with_topics(vec![topic]);
+        let request = requests::delete_records(&self.name, 0, offset);
         let deleted = self.kafka.call(self.leader, &request).await.topics[0].partitions.remove(0);
         result(deleted.error_code, deleted.low_watermark)
     }

@@ -1,28 +1,7 @@
-use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
-use kafka_protocol::messages::{
-    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest,
-    InitProducerIdRequest,
-};
 
 use super::code::*;
-use super::{Batch, Group, Kafka, Topic, eventually, result, text, unique};
-
-pub(crate) const COMMIT: bool = true;
-pub(crate) const ABORT: bool = false;
-
-/// The transaction protocol, which the versions of the requests select.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Protocol {
-    V1,
-    V2,
-}
-
-impl Protocol {
-    pub(super) fn cap(self, newest_of_v1: i16) -> i16 {
-        if self == Self::V1 { newest_of_v1 } else { i16::MAX }
-    }
-}
+use super::{Batch, Group, Kafka, Protocol, Topic, eventually, requests, result, text, unique};
 
 /// A transactional producer's identity. Only `finish` changes it.
 #[derive(Clone)]
@@ -70,25 +49,14 @@ impl Txn<'_> {
 
     /// InitProducerId with the pair that this holds.
     pub(crate) async fn bump(&self) -> Result<(i64, i16), i16> {
-        let request = InitProducerIdRequest::default()
-            .with_transactional_id(Some(text(&self.id)))
-            .with_transaction_timeout_ms(self.timeout_ms)
-            .with_producer_id(self.producer.0.into())
-            .with_producer_epoch(self.producer.1);
+        let request = requests::init_producer_id(Some(&self.id), self.timeout_ms, self.producer);
         let response = self.kafka.call(self.coordinator, &request).await;
         result(response.error_code, (response.producer_id.0, response.producer_epoch))
     }
 
     /// The code of each partition, in the order given.
     pub(crate) async fn add_partitions(&self, topic: &Topic<'_>, partitions: &[i32]) -> Vec<i16> {
-        let added = AddPartitionsToTxnTopic::default()
-            .with_name(text(&topic.name))
-            .with_partitions(partitions.to_vec());
-        let request = AddPartitionsToTxnRequest::default()
-            .with_v3_and_below_transactional_id(text(&self.id))
-            .with_v3_and_below_producer_id(self.producer.0.into())
-            .with_v3_and_below_producer_epoch(self.producer.1)
-            .with_v3_and_below_topics(vec![added]);
+        let request = requests::add_partitions(&self.id, self.producer, &topic.name, partitions);
         let response = self.kafka.call_up_to(self.coordinator, &request, 3).await;
         let results = &response.results_by_topic_v3_and_below[0].results_by_partition;
         let code = |index| {
@@ -102,11 +70,7 @@ impl Txn<'_> {
     }
 
     pub(crate) async fn add_offsets(&self, group: &Group<'_>) -> i16 {
-        let request = AddOffsetsToTxnRequest::default()
-            .with_transactional_id(text(&self.id))
-            .with_producer_id(self.producer.0.into())
-            .with_producer_epoch(self.producer.1)
-            .with_group_id(text(&group.id));
+        let request = requests::add_offsets(&self.id, self.producer, &group.id);
         self.kafka.call(self.coordinator, &request).await.error_code
     }
 
@@ -128,11 +92,7 @@ impl Txn<'_> {
 
     /// Returns the pair for the next transaction.
     pub(crate) async fn end(&self, commit: bool) -> Result<(i64, i16), i16> {
-        let request = EndTxnRequest::default()
-            .with_transactional_id(text(&self.id))
-            .with_producer_id(self.producer.0.into())
-            .with_producer_epoch(self.producer.1)
-            .with_committed(commit);
+        let request = requests::end_txn(&self.id, self.producer, commit);
         let response = self.kafka.call_up_to(self.coordinator, &request, self.protocol.cap(4)).await;
         let next = (response.producer_id.0, response.producer_epoch);
         result(response.error_code, if self.protocol == Protocol::V1 { self.producer } else { next })
@@ -159,7 +119,7 @@ impl Txn<'_> {
     }
 
     pub(crate) async fn describe(&self) -> TransactionState {
-        let request = DescribeTransactionsRequest::default().with_transactional_ids(vec![text(&self.id)]);
+        let request = requests::describe_transaction(&self.id);
         self.kafka.call(self.coordinator, &request).await.transaction_states.remove(0)
     }
 }

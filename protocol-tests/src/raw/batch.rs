@@ -1,21 +1,30 @@
 use std::io::Write;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::BufMut;
+
+use super::Producer;
 
 /// A batch to produce. Its records have no key.
-#[derive(Clone)]
-pub(crate) struct Batch {
-    pub producer: (i64, i16),
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// Who writes it.
+    pub producer: Producer,
+    /// That of the first record.
     pub sequence: i32,
+    /// The codec and the flags, as in the header.
     pub attributes: i16,
+    /// One for each record.
     pub timestamps: Vec<i64>,
+    /// The bytes in each record's value.
     pub value_size: usize,
 }
 
 impl Batch {
-    pub(crate) const TIMESTAMP: i64 = 1_700_000_000_000;
+    /// Of each record, unless `timestamps` is changed.
+    pub const TIMESTAMP: i64 = 1_700_000_000_000;
 
-    pub(crate) fn plain(records: usize) -> Self {
+    /// A batch without a producer.
+    pub fn plain(records: usize) -> Self {
         Self {
             producer: (-1, -1),
             sequence: -1,
@@ -25,15 +34,18 @@ impl Batch {
         }
     }
 
-    pub(crate) fn idempotent(producer: (i64, i16), sequence: i32, records: usize) -> Self {
+    /// A batch outside any transaction.
+    pub fn idempotent(producer: Producer, sequence: i32, records: usize) -> Self {
         Self { producer, sequence, ..Self::plain(records) }
     }
 
-    pub(crate) fn transactional(producer: (i64, i16), sequence: i32) -> Self {
+    /// One record of a transaction.
+    pub fn transactional(producer: Producer, sequence: i32) -> Self {
         Self { attributes: 1 << 4, ..Self::idempotent(producer, sequence, 1) }
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    /// The batch in format 2.
+    pub fn encode(&self) -> Vec<u8> {
         let count = self.timestamps.len() as i32;
         let mut bytes = vec![0; 12];
         bytes.put_i32(-1);
@@ -52,7 +64,7 @@ impl Batch {
     }
 
     /// Sets the length and the checksum.
-    pub(crate) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    pub fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
         let (length, crc) = (bytes.len() as u32 - 12, crc32c::crc32c(&bytes[21..]));
         bytes[8..12].copy_from_slice(&length.to_be_bytes());
         bytes[17..21].copy_from_slice(&crc.to_be_bytes());
@@ -100,37 +112,4 @@ fn compress(codec: i16, records: Vec<u8>) -> Vec<u8> {
         4 => ruzstd::encoding::compress_to_vec(&records[..], ruzstd::encoding::CompressionLevel::Fastest),
         _ => records,
     }
-}
-
-/// A batch as it was fetched.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Stored {
-    pub offset: i64,
-    pub leader_epoch: i32,
-    pub attributes: i16,
-    pub max_timestamp: i64,
-    pub producer: (i64, i16),
-    pub body: Vec<u8>,
-}
-
-/// The whole batches in `bytes`, each with its checksum verified.
-pub(crate) fn parse(bytes: &Bytes) -> Vec<Stored> {
-    let mut rest = &bytes[..];
-    let mut batches = Vec::new();
-    while rest.len() >= 12
-        && let Some((batch, tail)) = rest.split_at_checked(12 + (&rest[8..]).get_u32() as usize)
-    {
-        let at = |position: usize| &batch[position..];
-        assert_eq!(at(17).get_u32(), crc32c::crc32c(at(21)), "wrong checksum");
-        batches.push(Stored {
-            offset: at(0).get_i64(),
-            leader_epoch: at(12).get_i32(),
-            attributes: at(21).get_i16(),
-            max_timestamp: at(35).get_i64(),
-            producer: (at(43).get_i64(), at(51).get_i16()),
-            body: at(61).to_vec(),
-        });
-        rest = tail;
-    }
-    batches
 }

@@ -1,0 +1,49 @@
+//! Checks a broker's or a client's claim to Kafka's transactions. `docs/conformance.md` is the reference.
+
+#![allow(dead_code, reason = "the checks that use all of the frame are not here yet")]
+
+mod broker;
+mod check;
+mod evidence;
+mod options;
+mod report;
+mod run;
+mod text;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Why a run could not take place. It ends the program with status 2.
+type Trouble = Box<dyn std::error::Error>;
+
+const EXAMPLES: &str = "\
+Examples:
+  kafka-conformance broker -b localhost:9092
+  kafka-conformance broker -b localhost:9092 --junit report.xml sequence. fencing.
+  kafka-conformance broker --list
+
+Exit status:
+  0  No check failed
+  1  A check failed
+  2  Bad usage, or the run could not start or was interrupted";
+
+/// Checks brokers and clients against the rules of Kafka's idempotence and transactions.
+#[derive(Parser)]
+#[command(name = "kafka-conformance", after_help = EXAMPLES)]
+enum Command {
+    /// Checks a broker with raw requests, on topics, groups and ids of its own
+    Broker(broker::Options),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let status = match Command::parse() {
+        Command::Broker(options) => broker::run(options).await,
+    };
+    status.unwrap_or_else(|trouble| {
+        _ = writeln!(std::io::stderr(), "kafka-conformance: {}", text::printable(&trouble.to_string()));
+        ExitCode::from(2)
+    })
+}
