@@ -138,7 +138,18 @@ impl ClientBuilder {
     }
 
     /// Checks the settings and reaches the cluster. It needs a tokio runtime with I/O and time enabled.
-    pub async fn connect(mut self) -> Result<Client, Error> {
+    pub async fn connect(self) -> Result<Client, Error> {
+        let client = self.connect_lazily().await?;
+        let settings = &client.0.environment.settings;
+        let seeds: Vec<_> = settings.seeds.iter().map(ToString::to_string).collect();
+        let failure = format!("no Kafka broker answered at {}", seeds.join(", "));
+        client.retrying_for(settings.bootstrap_timeout, &failure, || client.metadata(Vec::new())).await?;
+        Ok(client)
+    }
+
+    /// As [`connect`](Self::connect), but it only checks the settings and reads the files that they name. A
+    /// wrong address or login shows at the first use.
+    pub async fn connect_lazily(mut self) -> Result<Client, Error> {
         self.validate()?;
         self.settings.seeds = self.seeds()?;
         if self.settings.seeds.is_empty() {
@@ -148,9 +159,6 @@ impl ClientBuilder {
             Error::new(ErrorKind::InvalidState, "the client must connect inside a tokio runtime")
         })?;
 
-        let seeds: Vec<_> = self.settings.seeds.iter().map(ToString::to_string).collect();
-        let (failure, limit) =
-            (format!("no Kafka broker answered at {}", seeds.join(", ")), self.settings.bootstrap_timeout);
         let mut dialer = Dialer::new(self.connector);
         #[cfg(feature = "tls")]
         if let Some(choice) = self.tls {
@@ -161,9 +169,7 @@ impl ClientBuilder {
             dialer.keychain = Some(Arc::new(Keychain::new(sasl.source)));
         }
         let environment = Environment::new(self.settings, Arc::new(dialer), runtime, self.nature);
-        let client = Client(Arc::new(Inner { control: Control::spawn(&environment), environment }));
-        client.retrying_for(limit, &failure, || client.metadata(Vec::new())).await?;
-        Ok(client)
+        Ok(Client(Arc::new(Inner { control: Control::spawn(&environment), environment })))
     }
 
     fn seeds(&self) -> Result<Vec<Address>, Error> {
