@@ -62,6 +62,19 @@ impl Producer {
         self.shared().send(0, topic.destination().0, record).await.map(Delivery::new)
     }
 
+    /// As [`send`](Self::send), for code that cannot wait. `None` means that nothing was queued, because the
+    /// buffer is full or the partition is not known yet. A later attempt may succeed.
+    ///
+    /// This never says that a topic does not exist, which [`topic`](Self::topic) does.
+    #[inline]
+    pub fn try_send(
+        &self,
+        topic: &(impl AsTopic + ?Sized),
+        record: Record<'_>,
+    ) -> Result<Option<Delivery>, Error> {
+        Ok(self.shared().try_send(0, topic.destination().0, record)?.map(Delivery::new))
+    }
+
     /// A group of sends whose failures are reported together.
     pub fn scope(&self) -> Scope {
         Scope::new(self.clone())

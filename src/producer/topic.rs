@@ -35,6 +35,11 @@ impl Topic {
     pub fn partition_count(&self) -> i32 {
         self.slots.partition_count() as i32
     }
+
+    /// Whether the partition exists and has a leader, as of the latest metadata.
+    pub fn has_leader(&self, partition: i32) -> bool {
+        partition.try_into().is_ok_and(|partition| self.slots.has_leader(partition))
+    }
 }
 
 impl Clone for Topic {

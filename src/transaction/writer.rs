@@ -31,6 +31,23 @@ impl Writer {
     pub async fn send(&self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<Delivery, Error> {
         self.shared.send(self.turn, topic.destination().0, record).await.map(Delivery::new)
     }
+
+    /// As [`Producer::try_send`](crate::Producer::try_send). An error dooms the transaction, but `None` does
+    /// not, so it would commit without the record.
+    #[inline]
+    #[must_use = "the record may not have been queued"]
+    pub fn try_send(
+        &self,
+        topic: &(impl AsTopic + ?Sized),
+        record: Record<'_>,
+    ) -> Result<Option<Delivery>, Error> {
+        Ok(self.shared.try_send(self.turn, topic.destination().0, record)?.map(Delivery::new))
+    }
+
+    /// As [`Producer::flush`](crate::Producer::flush).
+    pub async fn flush(&self) {
+        self.shared.flush().await;
+    }
 }
 
 impl fmt::Debug for Writer {

@@ -86,6 +86,35 @@ impl Shared {
         Box::pin(self.send_patiently(turn, topic, record)).await
     }
 
+    /// As [`Self::send`], but in place of waiting it starts what a later attempt needs, and returns `None`.
+    #[inline]
+    pub(crate) fn try_send(
+        &self,
+        turn: Turn,
+        topic: Destination<'_>,
+        record: Record<'_>,
+    ) -> Result<Option<Appended>, Error> {
+        let sent = self.try_append(turn, topic, &record, &mut None).and_then(|attempt| match attempt {
+            Ok(appended) => Ok(Some(appended)),
+            Err(obstacle) => self.start_clearing(turn, topic.name(), obstacle).map(|()| None),
+        });
+        sent.map_err(|error| self.refuse(turn, error))
+    }
+
+    #[cold]
+    fn start_clearing(&self, turn: Turn, topic: &str, obstacle: Obstacle) -> Result<(), Error> {
+        match obstacle {
+            Obstacle::Partition(partition) => {
+                validate_topic(topic)?;
+                self.gate.post(Some(turn), Message::Wanted(TopicPartition::new(topic, partition)))
+            }
+            Obstacle::Memory(_) => {
+                self.gate.hurry();
+                self.gate.check(turn)
+            }
+        }
+    }
+
     async fn send_patiently(
         &self,
         turn: Turn,

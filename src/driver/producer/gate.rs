@@ -31,6 +31,8 @@ pub(super) enum Message {
     Opened { slot: Arc<Slot>, cell: Arc<Cell>, at: Instant },
     Sealed { slot: usize, batch: OpenBatch },
     Lookup { partition: TopicPartition, reply: oneshot::Sender<Result<Arc<TopicSlots>, Error>> },
+    // A lookup for which nobody waits.
+    Wanted(TopicPartition),
     Begin(Turn),
     Offsets { offsets: Offsets, claim: Option<Claim>, reply: oneshot::Sender<Result<(), Error>> },
     // The `End` that follows prepares the transaction instead of committing it.

@@ -120,6 +120,7 @@ impl ProducerRole {
                 self.windows.closed(slot, batch.cell.batch, self.packer.pack(slot, batch));
             }
             (Message::Lookup { partition, reply }, _) => self.topics.look_up(partition, now + block, reply),
+            (Message::Wanted(partition), _) => self.topics.want(partition, now + block),
             (Message::Close, _) => {
                 self.exit_by = Some(now + block);
                 // Senders that wait for memory look at the gate again.

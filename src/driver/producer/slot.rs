@@ -113,6 +113,10 @@ impl TopicSlots {
         self.slots().len()
     }
 
+    pub(crate) fn has_leader(&self, partition: usize) -> bool {
+        self.slots().get(partition).is_some_and(|slot| slot.has_leader.load(Ordering::Relaxed))
+    }
+
     /// Only the driver calls this.
     pub(super) fn set_slots(&self, slots: Vec<Arc<Slot>>) {
         let _ = self.layout().successor.set(Box::new(Layout { slots, successor: OnceLock::new() }));

@@ -32,6 +32,8 @@ struct Lookup {
     retry: Retry,
     /// With their deadlines, the earliest first.
     waiters: Vec<(Instant, Reply)>,
+    /// Until when it goes on without waiters.
+    wanted_until: Option<Instant>,
 }
 
 impl Topics {
@@ -46,6 +48,10 @@ impl Topics {
     pub(super) fn look_up(&mut self, partition: TopicPartition, deadline: Instant, reply: Reply) {
         let waiters = &mut self.lookups.entry(partition).or_default().waiters;
         waiters.push((deadline, reply));
+    }
+
+    pub(super) fn want(&mut self, partition: TopicPartition, deadline: Instant) {
+        self.lookups.entry(partition).or_default().wanted_until = Some(deadline);
     }
 
     /// Makes the topic's next batches smaller than one of `size` that was too large.
@@ -78,7 +84,7 @@ impl Topics {
                 Some((topic, _)) => lookup.answer(&Ok(topic.clone())),
                 None => lookup.wait(tick, partition, router),
             }
-            !lookup.waiters.is_empty()
+            !lookup.waiters.is_empty() || lookup.wanted_until.is_some_and(|time| !tick.reached(time))
         });
         if self.lookups.len() < before {
             router.retain_topics(|name| {
@@ -119,6 +125,7 @@ impl Topics {
 
 impl Lookup {
     fn answer(&mut self, result: &Result<Arc<TopicSlots>, Error>) {
+        self.wanted_until = None;
         self.waiters.drain(..).for_each(|(_, reply)| drop(reply.send(result.clone())));
     }
 

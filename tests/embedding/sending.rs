@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use kafka_txn::testing::{Api, Cluster, Fault};
+use kafka_txn::{CommitError, ErrorKind, ProducerConfig, Record};
+use tokio::time::{Instant, sleep};
+
+use crate::start;
+
+/// The clock is paused, so this passes only once every task is idle.
+const IDLE: Duration = Duration::from_secs(1);
+
+#[tokio::test(start_paused = true)]
+async fn try_send_looks_up_what_it_lacked() {
+    let (cluster, _, client) = start(Cluster::builder()).await;
+    let producer = client.producer(ProducerConfig::new()).await.unwrap();
+    for partition in [0, 2] {
+        let record = Record::new("v").partition(partition);
+        assert!(producer.try_send("t", record).unwrap().is_none());
+        cluster.add_partitions("t", (partition / 2) as u16).ok();
+        sleep(3 * IDLE).await;
+        assert_eq!(producer.try_send("t", record).unwrap().unwrap().await.unwrap().offset(), Some(0));
+    }
+    let topic = producer.topic("t").await.unwrap();
+    assert_eq!([-1, 2, 3].map(|it| topic.has_leader(it)), [false, true, false]);
+    assert_eq!(producer.try_send("no topic", Record::new("v")).unwrap_err().kind(), ErrorKind::Config);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_buffer_does_not_doom_a_transaction_but_an_error_does() {
+    let (cluster, faults, client) = start(Cluster::builder()).await;
+    let config = ProducerConfig::new().buffer_bytes(4096).linger(20 * IDLE);
+    let mut producer = client.transactional_producer("id", config).await.unwrap();
+    let (topic, record) = (producer.topic("t").await.unwrap(), Record::new(&[0; 500]).partition(0));
+
+    let held = faults.on(Api::Produce).inject(Fault::hold_request());
+    let transaction = producer.begin().await.unwrap();
+    let writer = transaction.writer();
+    let queued = std::iter::from_fn(|| writer.try_send(&topic, record).unwrap()).take(100).count();
+    assert!((1..9).contains(&queued), "{queued}");
+    held.remove();
+    writer.flush().await;
+    let (last, began) = (writer.try_send(&topic, record).unwrap(), Instant::now());
+    writer.flush().await;
+    assert!(last.unwrap().try_result().unwrap().is_ok() && began.elapsed() < IDLE);
+    assert_eq!(cluster.high_watermark("t", 0).unwrap(), queued as i64 + 1);
+    transaction.commit().await.unwrap();
+    assert_eq!(writer.try_send("other", record).unwrap_err().kind(), ErrorKind::InvalidState);
+
+    let transaction = producer.begin().await.unwrap();
+    assert!(transaction.writer().try_send(&topic, Record::new(&[0; 5000])).is_err());
+    assert!(matches!(transaction.commit().await, Err(CommitError::Aborted(_))));
+}
