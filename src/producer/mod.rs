@@ -93,6 +93,16 @@ impl Producer {
         self.shared().stats()
     }
 
+    /// Gives up on every record queued so far, by any clone. They fail as
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), except that one in flight gets its answer first, and may
+    /// succeed. Later sends work as usual.
+    ///
+    /// The call itself decides. The future waits for the results, except those of records that are in flight or
+    /// being compressed.
+    pub fn discard_queued(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.shared().discard()
+    }
+
     /// Refuses further sends, from all clones, and waits for those that are queued, for at most the
     /// delivery timeout. The error counts the failures that nobody has been told about.
     ///

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use kafka_txn::testing::{Api, Cluster, Fault};
-use kafka_txn::{CommitError, ErrorKind, ProducerConfig, Record};
+use kafka_txn::{CommitError, DeliveryError, ErrorKind, ProducerConfig, Record};
 use tokio::time::{Instant, sleep};
 
 use crate::start;
@@ -49,4 +49,32 @@ async fn a_full_buffer_does_not_doom_a_transaction_but_an_error_does() {
     let transaction = producer.begin().await.unwrap();
     assert!(transaction.writer().try_send(&topic, Record::new(&[0; 5000])).is_err());
     assert!(matches!(transaction.commit().await, Err(CommitError::Aborted(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn discarded_records_are_reported_truthfully_and_later_ones_go_on() {
+    for (fault, in_flight_succeeds) in
+        [(Fault::hold_reply(), true), (Fault::hold_request().and(Fault::error_after_applying(7)), false)]
+    {
+        let (cluster, faults, client) = start(Cluster::builder()).await;
+        let producer = client.producer(ProducerConfig::new()).await.unwrap();
+        let send = |value| producer.send("t", Record::new(value).partition(0));
+        let held = faults.on(Api::Produce).once().inject(fault);
+        let mut in_flight = send("in flight").await.unwrap();
+        held.hit().await;
+        let mut queued = send("queued").await.unwrap();
+
+        producer.discard_queued().await;
+        let result = queued.try_result();
+        assert!(matches!(result, Some(Err(DeliveryError::NotWritten(it))) if it.kind() == ErrorKind::Cancelled));
+        assert!(in_flight.try_result().is_none());
+        let later = send("later").await.unwrap();
+        held.release();
+        match in_flight.await {
+            Ok(receipt) => assert!(in_flight_succeeds && receipt.offset() == Some(0)),
+            Err(error) => assert!(!in_flight_succeeds && matches!(error, DeliveryError::Unknown(_))),
+        }
+        assert_eq!(later.await.unwrap().offset(), Some(1));
+        assert_eq!(cluster.high_watermark("t", 0).unwrap(), 2);
+    }
 }

@@ -33,6 +33,7 @@ pub(super) enum Message {
     Lookup { partition: TopicPartition, reply: oneshot::Sender<Result<Arc<TopicSlots>, Error>> },
     // A lookup for which nobody waits.
     Wanted(TopicPartition),
+    Discard(oneshot::Sender<()>),
     Begin(Turn),
     Offsets { offsets: Offsets, claim: Option<Claim>, reply: oneshot::Sender<Result<(), Error>> },
     // The `End` that follows prepares the transaction instead of committing it.

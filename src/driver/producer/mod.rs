@@ -148,6 +148,13 @@ impl Shared {
         self.wait_for(move |published| (published.resolved_below >= next || published.exited).then_some(()))
     }
 
+    /// A producer that is closed discards nothing.
+    pub(crate) fn discard(&self) -> impl Future<Output = ()> + use<> {
+        let (reply, replied) = oneshot::channel();
+        let _ = self.gate.post(None, Message::Discard(reply));
+        async { _ = replied.await }
+    }
+
     pub(crate) async fn send_offsets(
         &self,
         turn: Turn,

@@ -36,6 +36,8 @@ pub(super) struct ProducerRole {
     messages: Vec<Message>,
     offset_waiters: BTreeMap<u64, oneshot::Sender<Result<(), Error>>>,
     offsets_sent: u64,
+    /// Answered at the end of the round, when the discarded batches are resolved.
+    discards: Vec<oneshot::Sender<()>>,
     /// The consumers' offsets in the current transaction.
     claims: Vec<Claim>,
     published_resolved_below: BatchId,
@@ -100,6 +102,7 @@ impl ProducerRole {
             messages: Vec::new(),
             offset_waiters: BTreeMap::new(),
             offsets_sent: 0,
+            discards: Vec::new(),
             claims: Vec::new(),
             published_resolved_below: BatchId::default(),
             exit_by: None,
@@ -121,6 +124,10 @@ impl ProducerRole {
             }
             (Message::Lookup { partition, reply }, _) => self.topics.look_up(partition, now + block, reply),
             (Message::Wanted(partition), _) => self.topics.want(partition, now + block),
+            (Message::Discard(reply), _) => {
+                self.windows.abandon(&Error::new(ErrorKind::Cancelled, "the record was discarded"));
+                self.discards.push(reply);
+            }
             (Message::Close, _) => {
                 self.exit_by = Some(now + block);
                 // Senders that wait for memory look at the gate again.
@@ -277,6 +284,7 @@ impl Role for ProducerRole {
         }
         self.shut_gate_if_doomed();
         self.report();
+        self.discards.drain(..).for_each(|reply| _ = reply.send(()));
 
         if self.may_exit(tick) {
             let closed = Error::new(ErrorKind::Closed, "the producer is closed");
