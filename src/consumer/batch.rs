@@ -111,7 +111,9 @@ impl Batch {
         })
     }
 
-    pub(super) fn pop_front(&mut self) -> Option<OwnedRecord> {
+    /// Takes the first record out of this batch, and leaves its clones as they are.
+    #[inline]
+    pub fn pop_front(&mut self) -> Option<OwnedRecord> {
         self.range.next().map(|index| OwnedRecord { decoded: self.decoded.clone(), index })
     }
 }

@@ -226,10 +226,17 @@ impl Consumer {
     /// An error names its partition, which does not advance, while the others go on. It is tried again
     /// after a pause, so the error comes back until its cause is gone or the partition is sought.
     pub async fn recv(&mut self) -> Result<Event, Error> {
+        self.recv_except(&BTreeSet::new()).await
+    }
+
+    /// As [`recv`](Self::recv), but no records or errors of the `busy` partitions. Unlike a pause, this keeps
+    /// what was fetched for them.
+    pub async fn recv_except(&mut self, busy: &BTreeSet<TopicPartition>) -> Result<Event, Error> {
         tokio::task::coop::consume_budget().await;
-        poll_fn(|cx| self.poll_batch(cx, &BTreeSet::new()))
-            .await
-            .map(|batch| batch.map_or(Event::End, Event::Records))
+        if let Some(begun) = self.begun.as_ref().and_then(|rest| busy.get(rest.partition())) {
+            self.give_back(begun);
+        }
+        poll_fn(|cx| self.poll_batch(cx, busy)).await.map(|batch| batch.map_or(Event::End, Event::Records))
     }
 
     /// The same records as from [`recv`](Self::recv), one at a time. The stream ends at [`Event::End`], and

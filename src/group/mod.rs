@@ -174,6 +174,12 @@ impl GroupConsumer {
         self.group.with(|group| group.member().map(|member| (member.id.to_string(), member.generation)))
     }
 
+    /// Whether [`assignment`](Self::assignment) is all that the group has given this member, with no rebalance
+    /// known to be under way. A share may be announced in pieces, and an empty one is not announced at all.
+    pub fn is_settled(&self) -> bool {
+        self.group.with(|group| group.is_settled())
+    }
+
     /// Waits until the coordinator answers that this consumer is a member, joining first if need be. A static
     /// member learns here whether it has been [fenced](ErrorKind::Fenced).
     pub async fn confirm_membership(&mut self) -> Result<(), Error> {

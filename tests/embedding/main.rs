@@ -1,6 +1,7 @@
 //! What a library needs in order to put an API of its own on this one, on the in-process cluster.
 
 mod connecting;
+mod reading;
 mod sending;
 
 use kafka_txn::Client;

@@ -87,6 +87,10 @@ impl Classic {
         self.keep_alive(seat, tick, router);
     }
 
+    pub(super) fn is_stable(&self) -> bool {
+        matches!(self.step, Step::Stable)
+    }
+
     fn is_outdated(&mut self, seat: &Seat) -> bool {
         let inherited = self.inherited.take_if(|_| seat.catalog.is_fresh());
         if inherited.is_some_and(|basis| basis != seat.catalog.digest(&self.joined_with.topics)) {

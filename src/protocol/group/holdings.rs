@@ -144,6 +144,11 @@ impl Holdings {
         self.draining_since
     }
 
+    /// Whether the application has been told all there is, and nothing is on its way in or out.
+    pub(super) fn is_settled(&self) -> bool {
+        self.lost.is_empty() && self.held.values().all(|holding| matches!(holding.stage, Stage::Reading))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.held.is_empty()
     }

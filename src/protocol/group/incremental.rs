@@ -54,6 +54,11 @@ impl Incremental {
         }
     }
 
+    pub(super) fn has_reached_target(&self, seat: &Seat) -> bool {
+        let wanted = self.target.iter().filter(|(_, numbers)| !numbers.is_empty());
+        seat.member.generation > JOINING && wanted.eq(&seat.holdings.by_topic_id())
+    }
+
     pub(super) fn handle_reply(
         &mut self,
         seat: &mut Seat,

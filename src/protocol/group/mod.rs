@@ -122,6 +122,15 @@ impl Group {
         Some(&self.seat.member).filter(|member| is_in && member.generation > 0)
     }
 
+    pub(crate) fn is_settled(&self) -> bool {
+        self.seat.holdings.is_settled()
+            && match &self.phase {
+                Phase::Classic(classic) => classic.is_stable(),
+                Phase::Incremental(incremental) => incremental.has_reached_target(&self.seat),
+                Phase::Out | Phase::Leaving(_) | Phase::Ended(_) => false,
+            }
+    }
+
     /// The member that may commit for these partitions.
     pub(crate) fn owner(&self, leases: &Leases) -> Result<Member, Error> {
         self.seat.holdings.ensure_owned(leases).map(|()| self.seat.member.clone())

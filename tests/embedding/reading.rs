@@ -1,0 +1,60 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kafka_txn::testing::{Api, Cluster, Fault};
+use kafka_txn::{Client, ConsumerConfig, Event, GroupConfig, GroupProtocol, ProducerConfig, Record, Start};
+use tokio::time::timeout;
+
+use crate::start;
+
+const IDLE: Duration = Duration::from_secs(2);
+
+async fn write(client: &Client, partition: i32, values: &[&str]) {
+    let producer = client.producer(ProducerConfig::new()).await.unwrap();
+    for value in values {
+        producer.send("t", Record::new(value).partition(partition)).await.unwrap();
+    }
+    producer.close().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_partition_waits_even_in_the_middle_of_a_batch() {
+    let (_cluster, _, client) = start(Cluster::builder()).await;
+    write(&client, 0, &["a", "b", "c"]).await;
+    let mut consumer = client.consumer(ConsumerConfig::new()).unwrap();
+    let busy = BTreeSet::from([consumer.assign_topic("t", Start::Beginning).await.unwrap().remove(0)]);
+    assert_eq!(consumer.stream().next().await.unwrap().unwrap().offset(), 0);
+    assert!(timeout(IDLE, consumer.recv_except(&busy)).await.is_err());
+
+    write(&client, 1, &["x"]).await;
+    let Ok(Event::Records(other)) = consumer.recv_except(&busy).await else { panic!() };
+    assert_eq!(other.partition().partition(), 1);
+    let Ok(Event::Records(mut rest)) = consumer.recv().await else { panic!() };
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| rest.pop_front()).map(|it| it.offset())), [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_is_settled_once_it_has_heard_of_its_whole_share() {
+    for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
+        let (cluster, faults, client) = start(Cluster::builder()).await;
+        let unstable = Fault::error(88).only_partition("t", 1);
+        let pending = faults.on(Api::OffsetFetch).inject(unstable);
+        let config = GroupConfig::new().protocol(protocol);
+        let mut member = client.group_consumer("g", "t", config.clone()).unwrap();
+        member.recv().await.unwrap();
+        assert_eq!((member.assignment().len(), member.is_settled()), (1, false));
+        pending.remove();
+        member.recv().await.unwrap();
+        assert_eq!((member.assignment().len(), member.is_settled()), (2, true));
+
+        cluster.create_topic("single", 1).unwrap();
+        let mut pair = [(); 2].map(|()| client.group_consumer("pair", "single", config.clone()).unwrap());
+        assert!(!pair[0].is_settled());
+        for turn in 0..20 {
+            drop(timeout(IDLE, pair[turn % 2].recv()).await);
+        }
+        assert!(pair.iter().all(|it| it.is_settled()));
+        assert_eq!(pair.iter().map(|it| it.assignment().len()).sum::<usize>(), 1);
+    }
+}
