@@ -98,7 +98,7 @@ pub use batch::{Marker, RawBatch};
 #[cfg(feature = "pipeline")]
 pub use checkpoint::{CheckpointConfig, CheckpointError, CheckpointSink, SinkSnapshot};
 #[cfg(feature = "admin")]
-pub use client::NewTopic;
+pub use client::{NewPartitions, NewTopic};
 #[cfg(feature = "raw")]
 pub use client::RawFetch;
 pub use client::{Client, ClientBuilder};
@@ -109,7 +109,7 @@ pub use config::{OAuthToken, PasswordMechanism, Sasl};
 pub use consumer::{Batch, BatchIter, ConsumedRecord, Consumer, Event, OwnedRecord, TimestampType};
 #[cfg(feature = "admin")]
 pub use description::{
-    ConfigChanges, ConfigEntry, ConfigResource, ConfigSource, HangingTransaction, PartitionDescription,
+    ClusterDescription, ConfigChanges, ConfigEntry, ConfigResource, ConfigSource, HangingTransaction, PartitionDescription,
     ProducerDescription, TopicDescription, TransactionFilter, TransactionListing,
 };
 #[cfg(all(feature = "admin", feature = "groups"))]

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(feature = "admin")]
-pub use admin::NewTopic;
+pub use admin::{NewPartitions, NewTopic};
 pub use builder::ClientBuilder;
 #[cfg(feature = "raw")]
 pub use raw::RawFetch;

@@ -10,6 +10,8 @@ pub enum ConfigResource {
     Broker(i32),
     /// What every broker uses unless it has a value of its own. Only the values that were set are described.
     AllBrokers,
+    /// The group with this id. Groups have settings since Kafka 4.
+    Group(String),
 }
 
 impl fmt::Display for ConfigResource {
@@ -18,6 +20,7 @@ impl fmt::Display for ConfigResource {
             Self::Topic(name) => write!(f, "topic `{name}`"),
             Self::Broker(id) => write!(f, "broker {id}"),
             Self::AllBrokers => f.write_str("all brokers"),
+            Self::Group(id) => write!(f, "group `{id}`"),
         }
     }
 }
@@ -67,6 +70,8 @@ pub enum ConfigSource {
     BrokerFile,
     /// Kafka's default.
     Default,
+    /// It was set on the group, which overrides all else.
+    Group,
     /// A source that this client does not know.
     Unknown,
 }
@@ -74,7 +79,10 @@ pub enum ConfigSource {
 /// Changes to some settings, which take effect together or not at all. All other settings keep their values.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct ConfigChanges(pub(crate) Vec<Change>);
+pub struct ConfigChanges {
+    pub(crate) list: Vec<Change>,
+    pub(crate) dry_run: bool,
+}
 
 #[derive(Clone)]
 pub(crate) struct Change {
@@ -118,8 +126,13 @@ impl ConfigChanges {
         self.with(name.into(), Edit::Remove, Some(item.into()))
     }
 
+    /// Whether the broker only checks that the changes could be made. Default: no.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
     fn with(mut self, name: String, edit: Edit, value: Option<String>) -> Self {
-        self.0.push(Change { name, edit, value });
+        self.list.push(Change { name, edit, value });
         self
     }
 }

@@ -68,6 +68,7 @@ impl GroupListing {
 pub struct GroupDescription {
     pub(crate) state: GroupState,
     pub(crate) protocol: GroupProtocol,
+    pub(crate) protocol_type: String,
     pub(crate) assignor: String,
     pub(crate) members: Vec<MemberDescription>,
 }
@@ -81,6 +82,11 @@ impl GroupDescription {
     /// How its members agree.
     pub fn protocol(&self) -> GroupProtocol {
         self.protocol
+    }
+
+    /// What kind of program its members are, such as `consumer` or `connect`. Empty if it never had any.
+    pub fn protocol_type(&self) -> &str {
+        &self.protocol_type
     }
 
     /// The name of what shares the partitions out. A classic group has one only while it is stable.
@@ -102,6 +108,8 @@ pub struct MemberDescription {
     pub(crate) client_id: String,
     pub(crate) host: String,
     pub(crate) assignment: Vec<TopicPartition>,
+    pub(crate) encoded_subscription: Vec<u8>,
+    pub(crate) encoded_assignment: Vec<u8>,
 }
 
 impl MemberDescription {
@@ -129,5 +137,16 @@ impl MemberDescription {
     /// consumers, such as those of Kafka Connect.
     pub fn assignment(&self) -> &[TopicPartition] {
         &self.assignment
+    }
+
+    /// The bytes with which a classic member joined, in the format of its
+    /// [protocol type](GroupDescription::protocol_type). Empty under KIP-848.
+    pub fn encoded_subscription(&self) -> &[u8] {
+        &self.encoded_subscription
+    }
+
+    /// The bytes that a classic member got from its leader. Empty under KIP-848.
+    pub fn encoded_assignment(&self) -> &[u8] {
+        &self.encoded_assignment
     }
 }

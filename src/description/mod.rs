@@ -1,11 +1,13 @@
 //! What administration reads from a cluster, and what it changes there.
 
+mod cluster;
 mod config;
 #[cfg(feature = "groups")]
 mod group;
 mod topic;
 mod transaction;
 
+pub use cluster::ClusterDescription;
 pub(crate) use config::Change;
 pub use config::{ConfigChanges, ConfigEntry, ConfigResource, ConfigSource};
 #[cfg(feature = "groups")]

@@ -95,8 +95,8 @@ pub(super) const CALLS: &[fn() -> Request] = {
         || SaslAuthenticate(crate::config::Secret(Bytes::new())).into(),
         #[cfg(feature = "admin")]
         || {
-            let (name, configs) = ("t".into(), Vec::new());
-            CreateTopic { name, partitions: 1, replication_factor: 1, configs, timeout: TIME }.into()
+            let (name, replicas, configs, dry_run) = ("t".into(), Vec::new(), Vec::new(), false);
+            CreateTopic { name, partitions: 1, replication_factor: 1, replicas, configs, dry_run, timeout: TIME }.into()
         },
         #[cfg(feature = "admin")]
         || DeleteTopic { name: "t".into(), timeout: TIME }.into(),
@@ -105,9 +105,9 @@ pub(super) const CALLS: &[fn() -> Request] = {
         #[cfg(feature = "admin")]
         || DescribeConfigs(crate::ConfigResource::AllBrokers).into(),
         #[cfg(feature = "admin")]
-        || AlterConfigs { resource: crate::ConfigResource::AllBrokers, changes: Vec::new() }.into(),
+        || AlterConfigs { resource: crate::ConfigResource::AllBrokers, changes: crate::ConfigChanges::new() }.into(),
         #[cfg(feature = "admin")]
-        || CreatePartitions { name: "t".into(), total: 2, timeout: TIME }.into(),
+        || CreatePartitions { name: "t".into(), total: 2, replicas: None, dry_run: false, timeout: TIME }.into(),
         #[cfg(feature = "admin")]
         || DeleteRecords { partition: partition(), before: 0, timeout: TIME }.into(),
         #[cfg(feature = "admin")]

@@ -1,5 +1,6 @@
 //! What a library needs in order to put an API of its own on this one, on the in-process cluster.
 
+mod admin;
 mod connecting;
 mod reading;
 mod sending;

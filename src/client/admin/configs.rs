@@ -6,7 +6,7 @@ use crate::client::Client;
 use crate::description::{ConfigChanges, ConfigEntry, ConfigResource};
 use crate::error::Error;
 use crate::protocol::routing::{Lane, Target};
-use crate::types::validate_topic;
+use crate::types::{validate_id, validate_topic};
 use crate::wire::{AlterConfigs, DescribeConfigs};
 
 impl Client {
@@ -34,7 +34,7 @@ impl Client {
     pub async fn alter_config(&self, resource: &ConfigResource, changes: ConfigChanges) -> Result<(), Error> {
         let target = self.keeper(resource).await?;
         self.retrying(&format!("the settings of {resource} were not confirmed"), || async {
-            let request = AlterConfigs { resource: resource.clone(), changes: changes.0.clone() };
+            let request = AlterConfigs { resource: resource.clone(), changes: changes.clone() };
             let reply = self.call(target.clone(), request).await?;
             reply.accepted(format_args!("changing the settings of {resource}"))
         })
@@ -45,6 +45,7 @@ impl Client {
     async fn keeper(&self, resource: &ConfigResource) -> Result<Target, Error> {
         match *resource {
             ConfigResource::Topic(ref name) => validate_topic(name).map(|()| Target::Any),
+            ConfigResource::Group(ref id) => validate_id("group id", id).map(|()| Target::Any),
             ConfigResource::AllBrokers => Ok(Target::Any),
             ConfigResource::Broker(id) => {
                 let running = self.retrying("no metadata came", || self.metadata(Vec::new())).await?.brokers;

@@ -10,15 +10,22 @@ mod transactions;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::try_join_all;
-pub use topics::NewTopic;
+pub use topics::{NewPartitions, NewTopic};
 
 use super::Client;
+use crate::description::ClusterDescription;
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::protocol::classify;
 use crate::protocol::routing::{Lane, Target};
 use crate::wire::{AdminReply, CoordinatorKey, Typed};
 
 impl Client {
+    /// The cluster's id and its brokers.
+    pub async fn describe_cluster(&self) -> Result<ClusterDescription, Error> {
+        let metadata = self.retrying("no metadata came", || self.metadata(Vec::new())).await?;
+        Ok(ClusterDescription { id: metadata.cluster_id, brokers: metadata.brokers })
+    }
+
     /// Makes a change through `coordinator`, or else through the controller.
     ///
     /// `already_done` is the answer to a repeat, which is a success if an earlier attempt may have landed.

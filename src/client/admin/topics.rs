@@ -6,7 +6,7 @@ use crate::description::TopicDescription;
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::protocol::routing::{Lane, Target, topic_problem};
 use crate::types::{Isolation, TopicPartition, validate_topic};
-use crate::wire::{CreatePartitions, CreateTopic, DeleteRecords, DeleteTopic, DescribeTopics};
+use crate::wire::{CreatePartitions, CreateTopic, DeleteRecords, DeleteTopic, DescribeTopics, Metadata};
 
 /// A topic to create. Whatever is not set is the broker's default.
 #[derive(Clone, Debug)]
@@ -15,13 +15,16 @@ pub struct NewTopic {
     name: String,
     partitions: Option<i32>,
     replication_factor: Option<i16>,
+    replicas: Vec<Vec<i32>>,
     configs: Vec<(String, String)>,
+    dry_run: bool,
 }
 
 impl NewTopic {
     /// A topic with the broker's defaults.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), partitions: None, replication_factor: None, configs: Vec::new() }
+        let (replicas, configs) = Default::default();
+        Self { name: name.into(), partitions: None, replication_factor: None, replicas, configs, dry_run: false }
     }
 
     /// The number of partitions.
@@ -39,6 +42,44 @@ impl NewTopic {
         self.configs.push((name.into(), value.into()));
         self
     }
+
+    /// The brokers of each partition, its preferred leader first. This takes the place of
+    /// [`partitions`](Self::partitions) and [`replication_factor`](Self::replication_factor).
+    pub fn replicas(self, brokers: Vec<Vec<i32>>) -> Self {
+        Self { replicas: brokers, ..self }
+    }
+
+    /// Whether the broker only checks that the topic could be created. Default: no.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// Partitions to add to a topic.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NewPartitions {
+    topic: String,
+    total: i32,
+    replicas: Option<Vec<Vec<i32>>>,
+    dry_run: bool,
+}
+
+impl NewPartitions {
+    /// As many as give `topic` a `total`, on brokers of the cluster's choice.
+    pub fn new(topic: impl Into<String>, total: i32) -> Self {
+        Self { topic: topic.into(), total, replicas: None, dry_run: false }
+    }
+
+    /// The brokers of each new partition, its preferred leader first.
+    pub fn replicas(self, brokers: Vec<Vec<i32>>) -> Self {
+        Self { replicas: Some(brokers), ..self }
+    }
+
+    /// Whether the broker only checks that they could be added. Default: no.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
 }
 
 impl Client {
@@ -54,15 +95,35 @@ impl Client {
     /// The id of an existing topic, and the brokers that hold each of its partitions.
     pub async fn describe_topic(&self, topic: &str) -> Result<TopicDescription, Error> {
         validate_topic(topic)?;
+        self.retrying("no metadata came", || self.ask_about(topic)).await
+    }
+
+    /// As [`describe_topic`](Self::describe_topic), but `None` at once if the broker that is asked does not
+    /// know the topic. For a moment, that may be so of a new one.
+    pub async fn find_topic(&self, topic: &str) -> Result<Option<TopicDescription>, Error> {
+        validate_topic(topic)?;
         self.retrying("no metadata came", || async {
-            let listed = self.call(Target::Any, DescribeTopics(Some(topic.into()))).await?;
-            let unlisted =
-                || Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, format_args!("topic `{topic}`"));
-            let (metadata, found) =
-                listed.into_iter().find(|(_, it)| it.name == topic).ok_or_else(unlisted)?;
-            topic_problem(topic, &metadata).map_or(Ok(found), Err)
+            match self.ask_about(topic).await {
+                Err(error) if error.kind() == ErrorKind::UnknownTopic => Ok(None),
+                found => found.map(Some),
+            }
         })
         .await
+    }
+
+    /// Asks for a topic as a producer's first write does. If it is missing and the broker creates topics on
+    /// demand, it appears a moment later.
+    pub async fn demand_topic(&self, topic: &str) -> Result<(), Error> {
+        validate_topic(topic)?;
+        let request = || Metadata { topics: vec![topic.into()], create_topics: true };
+        self.retrying("no metadata came", || self.call(Target::Any, request())).await.map(drop)
+    }
+
+    async fn ask_about(&self, topic: &str) -> Result<TopicDescription, Error> {
+        let listed = self.call(Target::Any, DescribeTopics(Some(topic.into()))).await?;
+        let unlisted = || Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, format_args!("topic `{topic}`"));
+        let (metadata, found) = listed.into_iter().find(|(_, it)| it.name == topic).ok_or_else(unlisted)?;
+        topic_problem(topic, &metadata).map_or(Ok(found), Err)
     }
 
     /// Creates a topic, and waits until all its partitions have a leader that serves them. A client that may
@@ -82,16 +143,21 @@ impl Client {
             name: topic.name.as_str().into(),
             partitions: topic.partitions.unwrap_or(-1),
             replication_factor: topic.replication_factor.unwrap_or(-1),
+            replicas: topic.replicas,
             configs: topic.configs,
+            dry_run: topic.dry_run,
             timeout: self.0.environment.settings.request_timeout(),
         };
         self.administer(
             None,
             request,
             &format!("creating topic `{}`", topic.name),
-            ErrorCode::TOPIC_ALREADY_EXISTS,
+            if topic.dry_run { ErrorCode::NONE } else { ErrorCode::TOPIC_ALREADY_EXISTS },
         )
         .await?;
+        if topic.dry_run {
+            return Ok(());
+        }
         // The topic exists, so a broker that does not know it is only behind.
         let served = || async {
             let partitions = self.partitions(&topic.name).await.map_err(behind_if_unknown)?;
@@ -124,11 +190,21 @@ impl Client {
     ///
     /// From then on a key may go to another partition than before, so its records are no longer in one order.
     pub async fn increase_partitions(&self, topic: &str, total: i32) -> Result<(), Error> {
+        self.add_partitions(NewPartitions::new(topic, total)).await
+    }
+
+    /// As [`increase_partitions`](Self::increase_partitions), with more choices.
+    pub async fn add_partitions(&self, partitions: NewPartitions) -> Result<(), Error> {
+        let NewPartitions { ref topic, total, replicas, dry_run } = partitions;
         validate_topic(topic)?;
         let doing = format!("increasing the partitions of topic `{topic}` to {total}");
         let timeout = self.0.environment.settings.request_timeout();
-        let request = CreatePartitions { name: topic.into(), total, timeout };
-        self.administer(None, request, &doing, ErrorCode::INVALID_PARTITIONS).await?;
+        let request = CreatePartitions { name: topic.as_str().into(), total, replicas, dry_run, timeout };
+        let done = if dry_run { ErrorCode::NONE } else { ErrorCode::INVALID_PARTITIONS };
+        self.administer(None, request, &doing, done).await?;
+        if dry_run {
+            return Ok(());
+        }
         let grown = || async {
             let partitions = self.partitions(topic).await?;
             if partitions.len() < total.try_into().unwrap_or(0) {

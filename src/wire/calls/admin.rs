@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::create_partitions_request::{CreatePartitionsAssignment, CreatePartitionsTopic};
+use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{
-    ApiKey, CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
+    ApiKey, BrokerId, CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
     DeleteRecordsRequest, DeleteRecordsResponse, DeleteTopicsRequest, DeleteTopicsResponse, MetadataRequest,
     MetadataResponse,
 };
@@ -103,13 +103,19 @@ fn description(topic: &MetadataResponseTopic) -> TopicDescription {
     }
 }
 
+fn ids(brokers: &[i32]) -> Vec<BrokerId> {
+    brokers.iter().copied().map(BrokerId).collect()
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct CreateTopic {
     pub(crate) name: Arc<str>,
     /// -1 takes the broker's default, here and for the replication factor.
     pub(crate) partitions: i32,
     pub(crate) replication_factor: i16,
+    pub(crate) replicas: Vec<Vec<i32>>,
     pub(crate) configs: Vec<(String, String)>,
+    pub(crate) dry_run: bool,
     pub(crate) timeout: Duration,
 }
 
@@ -128,16 +134,20 @@ impl Call for CreateTopic {
         let config = |(name, value): &(String, String)| {
             CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
         };
+        let assignment = |(index, brokers): (i32, &Vec<i32>)| {
+            CreatableReplicaAssignment::default().with_partition_index(index).with_broker_ids(ids(brokers))
+        };
         let topic = CreatableTopic::default()
+            .with_assignments((0..).zip(&self.replicas).map(assignment).collect())
             .with_name(topic_name(&self.name))
             .with_num_partitions(self.partitions)
             .with_replication_factor(self.replication_factor)
             .with_configs(self.configs.iter().map(config).collect());
-        put(
-            &CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(millis(self.timeout)),
-            version,
-            out,
-        )
+        let request = CreateTopicsRequest::default()
+            .with_topics(vec![topic])
+            .with_validate_only(self.dry_run)
+            .with_timeout_ms(millis(self.timeout));
+        put(&request, version, out)
     }
 
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
@@ -190,6 +200,8 @@ impl Call for DeleteTopic {
 pub(crate) struct CreatePartitions {
     pub(crate) name: Arc<str>,
     pub(crate) total: i32,
+    pub(crate) replicas: Option<Vec<Vec<i32>>>,
+    pub(crate) dry_run: bool,
     pub(crate) timeout: Duration,
 }
 
@@ -205,12 +217,13 @@ impl Call for CreatePartitions {
     }
 
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
+        let assignment = |brokers: &Vec<i32>| CreatePartitionsAssignment::default().with_broker_ids(ids(brokers));
         let topic = CreatePartitionsTopic::default()
             .with_name(topic_name(&self.name))
             .with_count(self.total)
-            .with_assignments(None);
+            .with_assignments(self.replicas.as_ref().map(|all| all.iter().map(assignment).collect()));
         let request =
-            CreatePartitionsRequest::default().with_topics(vec![topic]).with_timeout_ms(millis(self.timeout));
+            CreatePartitionsRequest::default().with_topics(vec![topic]).with_validate_only(self.dry_run).with_timeout_ms(millis(self.timeout));
         put(&request, version, out)
     }
 

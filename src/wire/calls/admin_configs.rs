@@ -14,7 +14,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::{AdminReply, only, put, response, text};
-use crate::description::{Change, ConfigEntry, ConfigResource, ConfigSource};
+use crate::description::{Change, ConfigChanges, ConfigEntry, ConfigResource, ConfigSource};
 use crate::wire::{Call, Output, WireError};
 
 fn type_and_name(resource: &ConfigResource) -> (i8, StrBytes) {
@@ -22,6 +22,7 @@ fn type_and_name(resource: &ConfigResource) -> (i8, StrBytes) {
         ConfigResource::Topic(name) => (2, text(name)),
         ConfigResource::Broker(id) => (4, text(&id.to_string())),
         ConfigResource::AllBrokers => (4, text("")),
+        ConfigResource::Group(id) => (32, text(id)),
     }
 }
 
@@ -65,6 +66,7 @@ fn entry(config: &DescribeConfigsResourceResult) -> ConfigEntry {
             3 => ConfigSource::AllBrokers,
             4 => ConfigSource::BrokerFile,
             5 => ConfigSource::Default,
+            8 => ConfigSource::Group,
             _ => ConfigSource::Unknown,
         },
         sensitive: config.is_sensitive,
@@ -75,7 +77,7 @@ fn entry(config: &DescribeConfigsResourceResult) -> ConfigEntry {
 #[derive(Debug)]
 pub(crate) struct AlterConfigs {
     pub(crate) resource: ConfigResource,
-    pub(crate) changes: Vec<Change>,
+    pub(crate) changes: ConfigChanges,
 }
 
 impl Call for AlterConfigs {
@@ -100,8 +102,9 @@ impl Call for AlterConfigs {
         let resource = AlterConfigsResource::default()
             .with_resource_type(kind)
             .with_resource_name(name)
-            .with_configs(self.changes.iter().map(change).collect());
-        put(&IncrementalAlterConfigsRequest::default().with_resources(vec![resource]), version, out)
+            .with_configs(self.changes.list.iter().map(change).collect());
+        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
+        put(&request.with_validate_only(self.changes.dry_run), version, out)
     }
 
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {

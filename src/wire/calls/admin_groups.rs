@@ -92,10 +92,14 @@ impl Call for DescribeClassicGroup {
                 client_id: member.client_id.to_string(),
                 host: member.client_host.to_string(),
                 assignment: assignment.into_iter().collect(),
+                encoded_subscription: member.member_metadata.to_vec(),
+                encoded_assignment: member.member_assignment.to_vec(),
             }
         });
-        let description =
-            described(GroupProtocol::Classic, &group.group_state, &group.protocol_data, members);
+        let description = GroupDescription {
+            protocol_type: group.protocol_type.to_string(),
+            ..described(GroupProtocol::Classic, &group.group_state, &group.protocol_data, members)
+        };
         Ok((AdminReply::new(group.error_code, &group.error_message, description), reply.throttle_time_ms))
     }
 
@@ -139,6 +143,8 @@ impl Call for DescribeConsumerGroup {
                 client_id: member.client_id.to_string(),
                 host: member.client_host.to_string(),
                 assignment,
+                encoded_subscription: Vec::new(),
+                encoded_assignment: Vec::new(),
             }
         });
         let description =
@@ -159,7 +165,7 @@ fn described(
 ) -> GroupDescription {
     let mut members: Vec<_> = members.collect();
     members.sort_by(|a, b| a.id.cmp(&b.id));
-    GroupDescription { state: GroupState::named(state), protocol, assignor: assignor.to_owned(), members }
+    GroupDescription { state: GroupState::named(state), protocol, protocol_type: "consumer".to_owned(), assignor: assignor.to_owned(), members }
 }
 
 #[derive(Clone, Debug)]
