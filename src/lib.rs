@@ -97,11 +97,11 @@ pub use address::Address;
 pub use batch::{Marker, RawBatch};
 #[cfg(feature = "pipeline")]
 pub use checkpoint::{CheckpointConfig, CheckpointError, CheckpointSink, SinkSnapshot};
-#[cfg(feature = "admin")]
-pub use client::{NewPartitions, NewTopic};
 #[cfg(feature = "raw")]
 pub use client::RawFetch;
 pub use client::{Client, ClientBuilder};
+#[cfg(feature = "admin")]
+pub use client::{NewPartitions, NewTopic};
 #[cfg(feature = "groups")]
 pub use config::{Assignor, GroupConfig, GroupProtocol, Topics};
 pub use config::{Compression, ConsumerConfig, OutOfRange, Partitioner, ProducerConfig};
@@ -109,8 +109,8 @@ pub use config::{OAuthToken, PasswordMechanism, Sasl};
 pub use consumer::{Batch, BatchIter, ConsumedRecord, Consumer, Event, OwnedRecord, TimestampType};
 #[cfg(feature = "admin")]
 pub use description::{
-    ClusterDescription, ConfigChanges, ConfigEntry, ConfigResource, ConfigSource, HangingTransaction, PartitionDescription,
-    ProducerDescription, TopicDescription, TransactionFilter, TransactionListing,
+    ClusterDescription, ConfigChanges, ConfigEntry, ConfigResource, ConfigSource, HangingTransaction,
+    PartitionDescription, ProducerDescription, TopicDescription, TransactionFilter, TransactionListing,
 };
 #[cfg(all(feature = "admin", feature = "groups"))]
 pub use description::{GroupDescription, GroupListing, GroupState, MemberDescription};

@@ -96,7 +96,16 @@ pub(super) const CALLS: &[fn() -> Request] = {
         #[cfg(feature = "admin")]
         || {
             let (name, replicas, configs, dry_run) = ("t".into(), Vec::new(), Vec::new(), false);
-            CreateTopic { name, partitions: 1, replication_factor: 1, replicas, configs, dry_run, timeout: TIME }.into()
+            CreateTopic {
+                name,
+                partitions: 1,
+                replication_factor: 1,
+                replicas,
+                configs,
+                dry_run,
+                timeout: TIME,
+            }
+            .into()
         },
         #[cfg(feature = "admin")]
         || DeleteTopic { name: "t".into(), timeout: TIME }.into(),
@@ -105,9 +114,15 @@ pub(super) const CALLS: &[fn() -> Request] = {
         #[cfg(feature = "admin")]
         || DescribeConfigs(crate::ConfigResource::AllBrokers).into(),
         #[cfg(feature = "admin")]
-        || AlterConfigs { resource: crate::ConfigResource::AllBrokers, changes: crate::ConfigChanges::new() }.into(),
+        || {
+            AlterConfigs { resource: crate::ConfigResource::AllBrokers, changes: crate::ConfigChanges::new() }
+                .into()
+        },
         #[cfg(feature = "admin")]
-        || CreatePartitions { name: "t".into(), total: 2, replicas: None, dry_run: false, timeout: TIME }.into(),
+        || {
+            CreatePartitions { name: "t".into(), total: 2, replicas: None, dry_run: false, timeout: TIME }
+                .into()
+        },
         #[cfg(feature = "admin")]
         || DeleteRecords { partition: partition(), before: 0, timeout: TIME }.into(),
         #[cfg(feature = "admin")]

@@ -58,3 +58,23 @@ async fn a_member_is_settled_once_it_has_heard_of_its_whole_share() {
         assert_eq!(pair.iter().map(|it| it.assignment().len()).sum::<usize>(), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_running_cluster_can_be_given_racks_and_a_lagging_follower() {
+    for by_rack in [false, true] {
+        let (cluster, faults, client) = start(Cluster::builder().brokers(2)).await;
+        cluster.move_leader("t", 0, 0).unwrap();
+        if by_rack { cluster.set_rack(1, "near") } else { cluster.set_follower("t", 0, 1) }.unwrap();
+        cluster.set_follower_bounds("t", 0, None, Some(1)).unwrap();
+        write(&client, 0, &["a"]).await;
+        write(&client, 0, &["b"]).await;
+
+        let at_follower = faults.on(Api::Fetch).broker(&cluster.addresses()[1]).watch();
+        let mut consumer = client.consumer(ConsumerConfig::new().rack("near")).unwrap();
+        consumer.assign(kafka_txn::TopicPartition::new("t", 0), Start::Beginning).unwrap();
+        assert_eq!(consumer.stream().next().await.unwrap().unwrap().offset(), 0);
+        assert!(at_follower.hits() > 0 && timeout(IDLE, consumer.recv()).await.is_err());
+        cluster.set_follower_bounds("t", 0, None, None).unwrap();
+        assert_eq!(consumer.stream().next().await.unwrap().unwrap().offset(), 1);
+    }
+}

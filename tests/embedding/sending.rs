@@ -66,7 +66,9 @@ async fn discarded_records_are_reported_truthfully_and_later_ones_go_on() {
 
         producer.discard_queued().await;
         let result = queued.try_result();
-        assert!(matches!(result, Some(Err(DeliveryError::NotWritten(it))) if it.kind() == ErrorKind::Cancelled));
+        assert!(
+            matches!(result, Some(Err(DeliveryError::NotWritten(it))) if it.kind() == ErrorKind::Cancelled)
+        );
         assert!(in_flight.try_result().is_none());
         let later = send("later").await.unwrap();
         held.release();

@@ -24,7 +24,14 @@ impl NewTopic {
     /// A topic with the broker's defaults.
     pub fn new(name: impl Into<String>) -> Self {
         let (replicas, configs) = Default::default();
-        Self { name: name.into(), partitions: None, replication_factor: None, replicas, configs, dry_run: false }
+        Self {
+            name: name.into(),
+            partitions: None,
+            replication_factor: None,
+            replicas,
+            configs,
+            dry_run: false,
+        }
     }
 
     /// The number of partitions.

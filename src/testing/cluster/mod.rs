@@ -16,6 +16,7 @@ mod connection;
 mod control;
 mod coordinator;
 mod error;
+mod followers;
 mod groups;
 mod inspect;
 mod log;

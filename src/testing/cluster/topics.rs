@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
+use super::followers::Follower;
 use super::log::Log;
 use super::state::{Guarded, Refusal, State};
 use super::topic_config::TopicConfig;
@@ -35,6 +36,7 @@ pub(super) struct Topic {
 
 pub(super) struct Partition {
     pub leader: Option<i32>,
+    pub follower: Follower,
     pub log: Log,
     /// Where the log ended when each broker last stopped.
     pub stopped_at: BTreeMap<i32, i64>,
@@ -137,6 +139,7 @@ impl State {
             leader: self.brokers.pick(turn),
             log: Log::new(),
             stopped_at: BTreeMap::new(),
+            follower: Follower::default(),
         }));
         Ok(())
     }

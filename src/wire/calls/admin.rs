@@ -6,15 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kafka_protocol::messages::create_partitions_request::{CreatePartitionsAssignment, CreatePartitionsTopic};
-use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::create_partitions_request::{
+    CreatePartitionsAssignment, CreatePartitionsTopic,
+};
+use kafka_protocol::messages::create_topics_request::{
+    CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
+};
 use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{
-    ApiKey, BrokerId, CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
-    DeleteRecordsRequest, DeleteRecordsResponse, DeleteTopicsRequest, DeleteTopicsResponse, MetadataRequest,
-    MetadataResponse,
+    ApiKey, BrokerId, CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest,
+    CreateTopicsResponse, DeleteRecordsRequest, DeleteRecordsResponse, DeleteTopicsRequest,
+    DeleteTopicsResponse, MetadataRequest, MetadataResponse,
 };
 use kafka_protocol::protocol::StrBytes;
 
@@ -217,13 +221,16 @@ impl Call for CreatePartitions {
     }
 
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
-        let assignment = |brokers: &Vec<i32>| CreatePartitionsAssignment::default().with_broker_ids(ids(brokers));
+        let assignment =
+            |brokers: &Vec<i32>| CreatePartitionsAssignment::default().with_broker_ids(ids(brokers));
         let topic = CreatePartitionsTopic::default()
             .with_name(topic_name(&self.name))
             .with_count(self.total)
             .with_assignments(self.replicas.as_ref().map(|all| all.iter().map(assignment).collect()));
-        let request =
-            CreatePartitionsRequest::default().with_topics(vec![topic]).with_validate_only(self.dry_run).with_timeout_ms(millis(self.timeout));
+        let request = CreatePartitionsRequest::default()
+            .with_topics(vec![topic])
+            .with_validate_only(self.dry_run)
+            .with_timeout_ms(millis(self.timeout));
         put(&request, version, out)
     }
 

@@ -165,7 +165,13 @@ fn described(
 ) -> GroupDescription {
     let mut members: Vec<_> = members.collect();
     members.sort_by(|a, b| a.id.cmp(&b.id));
-    GroupDescription { state: GroupState::named(state), protocol, protocol_type: "consumer".to_owned(), assignor: assignor.to_owned(), members }
+    GroupDescription {
+        state: GroupState::named(state),
+        protocol,
+        protocol_type: "consumer".to_owned(),
+        assignor: assignor.to_owned(),
+        members,
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -10,6 +10,7 @@ use kafka_protocol::messages::fetch_response::{
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
 use super::{Call, text};
+use crate::testing::cluster::followers::Follower;
 use crate::testing::cluster::log::{Excerpt, Log};
 use crate::testing::cluster::shared::Shared;
 use crate::testing::cluster::state::State;
@@ -40,8 +41,9 @@ fn attempt(state: &State, call: Call, request: &FetchRequest, last: bool) -> Opt
             let outcome = topic_name(state, call, topic)
                 .and_then(|name| replica(state, call, name, wanted))
                 .and_then(|partition| {
-                    let (data, excerpt) =
-                        read(&partition.log, wanted, request.isolation_level == 1, room, size == 0)?;
+                    let lag = Some(partition.follower).filter(|_| partition.leader != Some(call.broker));
+                    let (committed, lag) = (request.isolation_level == 1, lag.unwrap_or_default());
+                    let (data, excerpt) = read(&partition.log, lag, wanted, committed, room, size == 0)?;
                     Ok(match nearer_replica(state, call, partition, &request.rack_id) {
                         Some(id) => (data.with_preferred_read_replica(id.into()), Excerpt::default()),
                         None => (data, excerpt),
@@ -89,7 +91,7 @@ fn topic_name<'a>(state: &'a State, call: Call, topic: &'a FetchTopic) -> Result
     if call.version >= TOPIC_IDS_SINCE { state.topic_name(topic.topic_id) } else { Ok(&topic.topic) }
 }
 
-/// Only a cluster with racks lets followers serve.
+/// Followers serve only in a cluster with racks, or once one is chosen.
 fn replica<'a>(
     state: &'a State,
     call: Call,
@@ -97,10 +99,10 @@ fn replica<'a>(
     wanted: &FetchPartition,
 ) -> Result<&'a Partition, ResponseError> {
     match state.led_partition(call.broker, topic, wanted.partition, wanted.current_leader_epoch) {
-        Err(ResponseError::NotLeaderOrFollower)
-            if call.version >= FOLLOWERS_SINCE && !state.settings.racks.is_empty() =>
-        {
-            state.partition(topic, wanted.partition)
+        Err(error @ ResponseError::NotLeaderOrFollower) if call.version >= FOLLOWERS_SINCE => {
+            let partition = state.partition(topic, wanted.partition)?;
+            let serves = !state.settings.racks.is_empty() || partition.follower.broker == Some(call.broker);
+            if serves { Ok(partition) } else { Err(error) }
         }
         led => led,
     }
@@ -108,25 +110,33 @@ fn replica<'a>(
 
 /// KIP-392. Only a leader chooses, and it prefers itself.
 fn nearer_replica(state: &State, call: Call, partition: &Partition, rack: &str) -> Option<i32> {
-    let is_near = |id: &i32| state.settings.racks.get(*id as usize).is_some_and(|theirs| theirs == rack);
+    let is_near = |id: &i32| match partition.follower.broker {
+        Some(chosen) => *id == chosen && call.version >= FOLLOWERS_SINCE,
+        None => {
+            !rack.is_empty() && state.settings.racks.get(*id as usize).is_some_and(|theirs| theirs == rack)
+        }
+    };
     partition.leader.filter(|leader| *leader == call.broker && !is_near(leader))?;
     state.brokers.running().find(is_near)
 }
 
 fn read(
     log: &Log,
+    lag: Follower,
     wanted: &FetchPartition,
     read_committed: bool,
     max_bytes: usize,
     at_least_one: bool,
 ) -> Result<(PartitionData, Excerpt), ResponseError> {
     let from = wanted.fetch_offset;
+    let start = log.start_offset().max(lag.log_start.unwrap_or(0));
+    let end = log.end_offset().min(lag.high_watermark.unwrap_or(i64::MAX));
     let data = PartitionData::default()
-        .with_high_watermark(log.end_offset())
-        .with_last_stable_offset(log.last_stable_offset())
-        .with_log_start_offset(log.start_offset())
+        .with_high_watermark(end)
+        .with_last_stable_offset(log.last_stable_offset().min(end))
+        .with_log_start_offset(start)
         .with_aborted_transactions(None);
-    if from < log.start_offset() {
+    if from < start {
         return Err(ResponseError::OffsetOutOfRange);
     }
     if wanted.last_fetched_epoch >= 0 {
@@ -137,10 +147,10 @@ fn read(
             return Ok((data.with_diverging_epoch(diverging), Excerpt::default()));
         }
     }
-    if from > log.end_offset() {
+    if from > end {
         return Err(ResponseError::OffsetOutOfRange);
     }
-    let excerpt = log.read(from, log.visible_end(read_committed), max_bytes, at_least_one);
+    let excerpt = log.read(from, log.visible_end(read_committed).min(end), max_bytes, at_least_one);
     let aborted = log.aborted_in(from, &excerpt).map(|range| {
         AbortedTransaction::default()
             .with_producer_id(range.producer_id.into())

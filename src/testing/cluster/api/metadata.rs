@@ -28,7 +28,9 @@ pub(super) fn handle(state: &mut State, call: Call, request: &MetadataRequest) -
     let brokers = state.brokers.all().filter(|(_, broker)| broker.running).map(|(id, broker)| {
         MetadataResponseBroker::default()
             .with_node_id(id.into())
-            .with_rack(state.settings.racks.get(id as usize).map(|rack| text(rack)))
+            .with_rack(
+                state.settings.racks.get(id as usize).filter(|rack| !rack.is_empty()).map(|rack| text(rack)),
+            )
             .with_host(text(broker.address.host()))
             .with_port(broker.address.port().into())
     });
