@@ -57,6 +57,7 @@
 //! | `testing` | | An in-process cluster, fault injection and a history checker |
 //! | `cli` | | The `kafka-txn` program |
 
+mod activity;
 mod address;
 mod batch;
 #[cfg(test)]
@@ -92,6 +93,7 @@ mod types;
 mod varint;
 mod wire;
 
+pub use activity::Activity;
 pub use address::Address;
 #[cfg(feature = "raw")]
 pub use batch::{Marker, RawBatch};

@@ -6,6 +6,7 @@ use std::path::Path;
 /// A module may use those of its own layer and of the layers before it.
 const LAYERS: [&[&str]; 6] = [
     &[
+        "activity",
         "address",
         "config",
         "description",

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Client, Inner};
+use crate::activity::Activity;
 use crate::address::Address;
 use crate::config::{ClientSettings, Sasl};
 use crate::driver::control::Control;
@@ -10,7 +11,7 @@ use crate::driver::{Environment, Nature};
 use crate::error::{Error, ErrorKind};
 #[cfg(feature = "tls")]
 use crate::net::tls::{self, Tls};
-use crate::net::{Connect, Connector, Dialer, Keychain, TcpConnector};
+use crate::net::{Connect, Connector, Dialer, Keychain, Observer, TcpConnector};
 
 /// The settings that a [`Client`] shares with its producers and consumers. They are checked by
 /// [`connect`](Self::connect).
@@ -20,6 +21,7 @@ pub struct ClientBuilder {
     bootstrap: Vec<String>,
     settings: ClientSettings,
     connector: Arc<dyn Connect>,
+    observer: Option<Observer>,
     #[cfg(feature = "tls")]
     tls: Option<tls::Choice>,
     /// An error if properties asked for a login and left part of it out, which [`Self::sasl`] makes good.
@@ -35,6 +37,7 @@ impl ClientBuilder {
             bootstrap: bootstrap.into_iter().map(|list| list.as_ref().to_owned()).collect(),
             settings: ClientSettings::default(),
             connector: Arc::new(TcpConnector),
+            observer: None,
             #[cfg(feature = "tls")]
             tls: None,
             sasl: None,
@@ -52,6 +55,13 @@ impl ClientBuilder {
     /// Opens the streams to brokers. Default: [`TcpConnector`].
     pub fn connector(mut self, connector: impl Connector) -> Self {
         self.connector = Arc::new(connector);
+        self
+    }
+
+    /// Calls `observe` with what happens on each connection: per request and per batch, never per record. It runs
+    /// on the client's background tasks, so it must not block. Default: nobody is told.
+    pub fn observer(mut self, observe: impl Fn(&Address, Activity) + Send + Sync + 'static) -> Self {
+        (self.observer, self.settings.is_observed) = (Some(Arc::new(observe)), true);
         self
     }
 
@@ -160,6 +170,7 @@ impl ClientBuilder {
         })?;
 
         let mut dialer = Dialer::new(self.connector);
+        dialer.observer = self.observer;
         #[cfg(feature = "tls")]
         if let Some(choice) = self.tls {
             dialer.tls = Some(tls::Encryptor::new(choice).await?);

@@ -24,7 +24,7 @@ impl Client {
         topics.validate()?;
         let (consumer, id) = (self.consumer(config.consumer)?, settings.group.clone());
         let shared = SharedGroup::spawn(settings, topics.0, self.0.control.cluster(), &self.0.environment);
-        Ok(GroupConsumer::new(id, shared, consumer, config.start))
+        Ok(GroupConsumer::new(id, shared, consumer, config.start, config.reads))
     }
 
     /// Commits offsets for a group that has no members, as with partitions that are assigned by hand.

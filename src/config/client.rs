@@ -24,6 +24,7 @@ pub(crate) struct ClientSettings {
     pub(crate) new_topic_timeout: Duration,
     pub(crate) uses_tls: bool,
     pub(crate) sasl_mechanism: Option<&'static str>,
+    pub(crate) is_observed: bool,
 }
 
 impl Default for ClientSettings {
@@ -42,6 +43,7 @@ impl Default for ClientSettings {
             new_topic_timeout: Duration::from_secs(20),
             uses_tls: false,
             sasl_mechanism: None,
+            is_observed: false,
         }
     }
 }

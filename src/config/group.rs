@@ -96,6 +96,7 @@ impl Assignor {
 pub struct GroupConfig {
     pub(crate) consumer: ConsumerConfig,
     pub(crate) start: Option<Start>,
+    pub(crate) reads: bool,
     pub(crate) instance_id: Option<Arc<str>>,
     protocol: GroupProtocol,
     assignors: Vec<Assignor>,
@@ -114,6 +115,7 @@ impl Default for GroupConfig {
         Self {
             consumer: ConsumerConfig::default(),
             start: Some(Start::Beginning),
+            reads: true,
             instance_id: None,
             protocol: GroupProtocol::default(),
             assignors: vec![Assignor::Range, Assignor::RoundRobin, Assignor::CooperativeSticky],
@@ -143,6 +145,13 @@ impl GroupConfig {
     /// partition is sought. Default: the beginning.
     pub fn start(self, start: impl Into<Option<Start>>) -> Self {
         Self { start: start.into(), ..self }
+    }
+
+    /// Whether the member reads the partitions that it gets. If not, `recv` only tells of changes, for a program
+    /// that reads with a [`Consumer`](crate::Consumer) of its own and commits
+    /// [offsets of its choice](crate::GroupConsumer::offsets_at). Default: yes.
+    pub fn reads(self, reads: bool) -> Self {
+        Self { reads, ..self }
     }
 
     /// Makes the member static. Its partitions wait for it until its session ends, so a quick restart causes

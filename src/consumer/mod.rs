@@ -2,7 +2,6 @@
 
 mod batch;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -187,6 +186,11 @@ impl Consumer {
         }
     }
 
+    /// As [`position`](Self::position), but `None` in place of waiting or an error.
+    pub fn known_position(&self, partition: &TopicPartition) -> Option<Position> {
+        self.begun_position(partition).or_else(|| self.fetcher.read(|it| it.known_position(partition)))
+    }
+
     /// The positions past everything that was handed out so far, for committing as `group`'s.
     ///
     /// If a transaction takes them and does not commit, `recv` fails until [`rewind`](Self::rewind).
@@ -208,9 +212,7 @@ impl Consumer {
     /// How many offsets lie between the position and the readable end, as of the latest fetch. Markers and
     /// aborted records count.
     pub fn lag(&self, partition: &TopicPartition) -> Option<u64> {
-        let position = self
-            .begun_position(partition)
-            .or_else(|| self.fetcher.read(|it| it.known_position(partition)))?;
+        let position = self.known_position(partition)?;
         Some(self.watermarks(partition)?.end(self.isolation).saturating_sub(position.offset).max(0) as u64)
     }
 
@@ -226,17 +228,23 @@ impl Consumer {
     /// An error names its partition, which does not advance, while the others go on. It is tried again
     /// after a pause, so the error comes back until its cause is gone or the partition is sought.
     pub async fn recv(&mut self) -> Result<Event, Error> {
-        self.recv_except(&BTreeSet::new()).await
+        tokio::task::coop::consume_budget().await;
+        poll_fn(|cx| self.poll_recv(cx, |_| true)).await
     }
 
-    /// As [`recv`](Self::recv), but no records or errors of the `busy` partitions. Unlike a pause, this keeps
-    /// what was fetched for them.
-    pub async fn recv_except(&mut self, busy: &BTreeSet<TopicPartition>) -> Result<Event, Error> {
-        tokio::task::coop::consume_budget().await;
-        if let Some(begun) = self.begun.as_ref().and_then(|rest| busy.get(rest.partition())) {
-            self.give_back(begun);
+    /// As [`recv`](Self::recv), for code that writes its own futures. Only the latest waker is woken.
+    ///
+    /// It gives records and errors only of the partitions that are `wanted`. Unlike a pause, that keeps what was
+    /// fetched for the others. `wanted` runs under the consumer's lock, so it must be quick.
+    pub fn poll_recv(
+        &mut self,
+        cx: &mut Context<'_>,
+        wanted: impl Fn(&TopicPartition) -> bool,
+    ) -> Poll<Result<Event, Error>> {
+        if let Some(unwanted) = self.begun.as_ref().map(Batch::partition).filter(|it| !wanted(it)).cloned() {
+            self.give_back(&unwanted);
         }
-        poll_fn(|cx| self.poll_batch(cx, busy)).await.map(|batch| batch.map_or(Event::End, Event::Records))
+        self.poll_batch(cx, wanted).map_ok(|batch| batch.map_or(Event::End, Event::Records))
     }
 
     /// The same records as from [`recv`](Self::recv), one at a time. The stream ends at [`Event::End`], and
@@ -254,7 +262,7 @@ impl Consumer {
 
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<OwnedRecord, Error>>> {
         if self.begun.as_ref().is_none_or(Batch::is_empty) || self.checkpoints.is_stale() {
-            self.begun = ready!(self.poll_batch(cx, &BTreeSet::new()))?;
+            self.begun = ready!(self.poll_batch(cx, |_| true))?;
         }
         Poll::Ready(self.begun.as_mut().and_then(Batch::pop_front).map(Ok))
     }
@@ -263,14 +271,14 @@ impl Consumer {
     pub(crate) fn poll_batch(
         &mut self,
         cx: &mut Context<'_>,
-        busy: &BTreeSet<TopicPartition>,
+        wanted: impl Fn(&TopicPartition) -> bool,
     ) -> Poll<Result<Option<Batch>, Error>> {
         self.checkpoints.ensure_current()?;
         if let Some(rest) = self.begun.take().filter(|rest| !rest.is_empty()) {
             return Poll::Ready(Ok(Some(rest)));
         }
         loop {
-            let next = self.fetcher.poll(cx, |fetcher| match fetcher.take(busy) {
+            let next = self.fetcher.poll(cx, |fetcher| match fetcher.take(&wanted) {
                 Some(taken) => Some(taken.map(Some)),
                 None if !self.may_be_empty && fetcher.assignment().next().is_none() => Some(Err(Error::new(
                     ErrorKind::InvalidState,
@@ -281,11 +289,11 @@ impl Consumer {
             let Some(Taken { partition, batch, from, stop }) = ready!(next)? else {
                 return Poll::Ready(Ok(None));
             };
-            let wanted = from.offset..stop.unwrap_or(i64::MAX);
+            let offsets = from.offset..stop.unwrap_or(i64::MAX);
             let decoded = Batch::decode(
                 partition.clone(),
                 &batch,
-                wanted,
+                offsets,
                 &mut self.codecs,
                 &self.spare,
                 self.max_batch_bytes,

@@ -28,6 +28,7 @@ struct State {
     driver: Option<Waker>,
     reader: Option<Waker>,
     commits: BTreeMap<u64, CommitWaiter>,
+    was_settled: bool,
 }
 
 /// The state machine, as the consumer, its guards and the producers that commit for it reach it.
@@ -52,6 +53,7 @@ impl SharedGroup {
             driver: None,
             reader: None,
             commits: BTreeMap::new(),
+            was_settled: false,
         };
         let shared = Self(Arc::new((Mutex::new(state), Notify::new())));
         spawn(
@@ -192,7 +194,9 @@ impl GroupRole {
         while let Some((token, result)) = state.group.next_commit_result() {
             answered.extend(state.commits.remove(&token).map(|waiter| (waiter, result)));
         }
-        let has_news = state.group.has_news();
+        let is_settled = state.group.is_settled();
+        let has_news =
+            (!std::mem::replace(&mut state.was_settled, is_settled) && is_settled) || state.group.has_news();
         let reader = state.reader.take_if(|_| has_news);
         drop(state);
         for ((reply, claim), result) in answered {

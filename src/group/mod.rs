@@ -65,7 +65,8 @@ pub struct GroupConsumer {
     group: SharedGroup,
     consumer: Consumer,
     start: Option<Start>,
-    /// Assigned, with nowhere to start.
+    reads: bool,
+    /// Assigned and not being read, for lack of a start or because this member reads nothing.
     unplaced: BTreeSet<TopicPartition>,
 }
 
@@ -75,9 +76,10 @@ impl GroupConsumer {
         group: SharedGroup,
         mut consumer: Consumer,
         start: Option<Start>,
+        reads: bool,
     ) -> Self {
         consumer.may_be_empty = true;
-        Self { id, group, consumer, start, unplaced: BTreeSet::new() }
+        Self { id, group, consumer, start, reads, unplaced: BTreeSet::new() }
     }
 
     /// Waits for the next records, or for a change in the assignment. Passing faults are retried.
@@ -107,12 +109,12 @@ impl GroupConsumer {
                 return Poll::Ready(Ok(event));
             }
         }
-        if let Some(partition) = self.unplaced.first() {
+        if let Some(partition) = self.unplaced.first().filter(|_| self.reads) {
             let why = format_args!("group `{}` has no offset for {partition}, and no start is set", self.id);
             return Poll::Ready(Err(Error::new(ErrorKind::OffsetOutOfRange, why)));
         }
         // No partition has a stop, so there is no end.
-        ready!(self.consumer.poll_batch(cx, busy))?
+        ready!(self.consumer.poll_batch(cx, |partition| !busy.contains(partition)))?
             .map_or(Poll::Pending, |it| Poll::Ready(Ok(GroupEvent::Records(it))))
     }
 
@@ -140,7 +142,12 @@ impl GroupConsumer {
             }
             Change::Assigned(partitions) => {
                 for (partition, committed) in &partitions {
-                    match committed.as_ref().map(|it| it.position.into()).or(self.start) {
+                    match committed
+                        .as_ref()
+                        .map(|it| it.position.into())
+                        .or(self.start)
+                        .filter(|_| self.reads)
+                    {
                         Some(start) => self.consumer.assign(partition.clone(), start)?,
                         None => drop(self.unplaced.insert(partition.clone())),
                     }
@@ -176,8 +183,14 @@ impl GroupConsumer {
 
     /// Whether [`assignment`](Self::assignment) is all that the group has given this member, with no rebalance
     /// known to be under way. A share may be announced in pieces, and an empty one is not announced at all.
+    /// The task in `recv` is woken when a rebalance ends, even if there is no event.
     pub fn is_settled(&self) -> bool {
         self.group.with(|group| group.is_settled())
+    }
+
+    /// The error that has ended this member, which `recv` gives at every call.
+    pub fn failure(&self) -> Option<Error> {
+        self.group.with(|group| group.fatal().cloned())
     }
 
     /// Waits until the coordinator answers that this consumer is a member, joining first if need be. A static

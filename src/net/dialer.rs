@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::Keychain;
 use super::connector::{Connect, Stream};
+use super::{Keychain, Observer};
 use crate::address::Address;
 use crate::error::{Error, ErrorKind};
 
@@ -14,6 +14,7 @@ pub(crate) struct Dialer {
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<super::tls::Encryptor>,
     pub(crate) keychain: Option<Arc<Keychain>>,
+    pub(crate) observer: Option<Observer>,
 }
 
 impl Dialer {
@@ -23,6 +24,7 @@ impl Dialer {
             #[cfg(feature = "tls")]
             tls: None,
             keychain: None,
+            observer: None,
         }
     }
 

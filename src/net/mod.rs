@@ -6,12 +6,14 @@ mod keychain;
 mod sockets;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
+mod watch;
 
 pub(crate) use connector::Connect;
 pub use connector::{Connector, TcpConnector};
 pub(crate) use dialer::Dialer;
 pub(crate) use keychain::Keychain;
 pub(crate) use sockets::Sockets;
+pub(crate) use watch::Observer;
 
 #[cfg(any(feature = "scram", feature = "tls"))]
 use crate::error::{Error, ErrorKind};

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::Dialer;
 use super::connector::Stream;
+use super::watch::Watch;
 use crate::address::Address;
 use crate::error::Error;
 use crate::protocol::connection::Connection;
@@ -24,6 +25,7 @@ const SLICES_PER_WRITE: usize = 256;
 pub(crate) struct Sockets {
     dialer: Arc<Dialer>,
     sockets: BTreeMap<(Address, Lane), Socket>,
+    watch: Option<Watch>,
 }
 
 enum Socket {
@@ -37,7 +39,7 @@ enum Socket {
 
 impl Sockets {
     pub(crate) fn new(dialer: Arc<Dialer>) -> Self {
-        Self { dialer, sockets: BTreeMap::new() }
+        Self { watch: dialer.observer.clone().map(Watch::new), dialer, sockets: BTreeMap::new() }
     }
 
     /// Does all I/O that can be done now. Returns whether the protocol has something new to look at.
@@ -54,6 +56,9 @@ impl Sockets {
                 link.break_off(error);
                 true
             });
+        }
+        if let Some(watch) = &mut self.watch {
+            watch.report(links);
         }
         news
     }
@@ -139,8 +144,12 @@ fn write(
         }
         *unflushed = true;
     }
-    if is_oldest && output.written() > before {
-        connection.moved(Instant::now().into_std());
+    if output.written() > before {
+        let now = Instant::now().into_std();
+        connection.wrote(now, before);
+        if is_oldest {
+            connection.moved(now);
+        }
     }
     if *unflushed {
         *unflushed = Pin::new(stream).poll_flush(cx)?.is_pending();

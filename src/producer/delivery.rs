@@ -1,4 +1,5 @@
 use std::pin::Pin;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use crate::driver::producer::Appended;
@@ -24,6 +25,12 @@ impl Delivery {
     /// The partition that the record goes to.
     pub fn partition(&self) -> i32 {
         self.record.cell.partition
+    }
+
+    /// Whether the record has left the queue for a broker at least once. That may change at any moment, so
+    /// only the result can say that it is not written.
+    pub fn was_sent(&self) -> bool {
+        self.record.cell.was_sent.load(Ordering::Relaxed)
     }
 
     /// The result, if it is known by now.

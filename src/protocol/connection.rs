@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::Tick;
 use super::login::{Errand, Found, Login, Step};
+use crate::activity::Activity;
 use crate::config::ClientSettings;
 use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::wire::{ApiVersions, ApiVersionsReply, Exchange, Failure, Input, Request, Segments};
@@ -53,6 +54,8 @@ pub(crate) struct Connection {
     pub(crate) needs_stream: bool,
     /// What the login needs from the I/O layer, until that takes it.
     pub(crate) errand: Option<Errand>,
+    /// `None` if nobody observes them.
+    pub(super) activities: Option<Vec<Activity>>,
     pub(crate) output: Segments,
     pub(crate) input: Input,
 }
@@ -79,6 +82,9 @@ struct Sent {
     correlation: i32,
     /// Where its frame ends among all the bytes of `output`.
     frame_end: u64,
+    bytes: usize,
+    /// When it was queued. On an observed connection, that gives way to when it was written.
+    since: Instant,
 }
 
 impl Connection {
@@ -101,6 +107,7 @@ impl Connection {
             throttled_until: now,
             needs_stream: true,
             errand: None,
+            activities: settings.is_observed.then(Vec::new),
             output: Segments::default(),
             input: Input::default(),
         };
@@ -129,6 +136,10 @@ impl Connection {
     pub(super) fn idle_since(&self) -> Option<Instant> {
         (self.unanswered.is_empty() && matches!(self.session, Session::Open { .. }))
             .then_some(self.waiting_since)
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.session, Session::Open { .. }) || self.is_renewing()
     }
 
     pub(super) fn is_renewing(&self) -> bool {
@@ -216,7 +227,7 @@ impl Connection {
     }
 
     fn transmit(&mut self, now: Instant, id: CallId, version: i16, request: Request) -> Option<Exchange> {
-        let correlation = self.next_correlation;
+        let (correlation, frame_start) = (self.next_correlation, self.output.queued());
         if let Err(why) = request.encode(version, correlation, &self.client_id, &mut self.output) {
             let error = Error::config(format_args!("cannot encode {}: {why}", request.name()));
             return Some(request.fail(Failure::NotSent(error)));
@@ -231,6 +242,8 @@ impl Connection {
             version,
             correlation,
             frame_end: self.output.queued(),
+            bytes: (self.output.queued() - frame_start) as usize,
+            since: now,
         });
         None
     }
@@ -249,6 +262,7 @@ impl Connection {
                     return result;
                 }
             };
+            let (api_key, bytes) = (sent.request.api_key(), size_of::<i32>() + frame.len());
             let (exchange, throttle) = match sent.request.decode(sent.version, sent.correlation, frame) {
                 Ok(decoded) => decoded,
                 Err((request, why)) => {
@@ -258,6 +272,14 @@ impl Connection {
                 }
             };
             self.throttled_until = self.throttled_until.max(now + throttle.min(LONGEST_THROTTLE));
+            if let Some(activities) = &mut self.activities {
+                activities.push(Activity::Answered {
+                    api_key,
+                    bytes,
+                    round_trip: now - sent.since,
+                    throttle,
+                });
+            }
             match exchange {
                 Exchange::ApiVersions(asked, Ok(reply)) if sent.id == HANDSHAKE => {
                     self.greeted(now, &asked, reply)?
@@ -307,6 +329,16 @@ impl Connection {
     /// Whether what is written next belongs to the oldest request.
     pub(crate) fn is_writing_oldest(&self) -> bool {
         self.unanswered.front().is_some_and(|oldest| self.output.written() < oldest.frame_end)
+    }
+
+    /// The stream has taken more of `output` than the `before` bytes.
+    pub(crate) fn wrote(&mut self, now: Instant, before: u64) {
+        let Some(activities) = &mut self.activities else { return };
+        let taken = before + 1..=self.output.written();
+        for sent in self.unanswered.iter_mut().filter(|sent| taken.contains(&sent.frame_end)) {
+            let waited = now - std::mem::replace(&mut sent.since, now);
+            activities.push(Activity::Sent { api_key: sent.request.api_key(), bytes: sent.bytes, waited });
+        }
     }
 
     /// Part of the oldest request was written, or part of its reply was read.

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::driver::producer::{Shared, Turn};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::producer::{AsTopic, Delivery, Topic};
 use crate::record::Record;
 
@@ -47,6 +47,12 @@ impl Writer {
     /// As [`Producer::flush`](crate::Producer::flush).
     pub async fn flush(&self) {
         self.shared.flush().await;
+    }
+
+    /// Aborts the transaction, unless its end has been decided. Its commit then reports `why`, as
+    /// [`Cancelled`](ErrorKind::Cancelled).
+    pub fn doom(&self, why: &str) {
+        self.shared.gate.end(self.turn, Some(Error::new(ErrorKind::Cancelled, why)));
     }
 }
 

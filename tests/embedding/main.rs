@@ -2,6 +2,7 @@
 
 mod admin;
 mod connecting;
+mod observing;
 mod reading;
 mod sending;
 

@@ -1,9 +1,12 @@
-use std::collections::BTreeSet;
+use std::future::poll_fn;
 use std::time::Duration;
 
 use futures::StreamExt;
 use kafka_txn::testing::{Api, Cluster, Fault};
-use kafka_txn::{Client, ConsumerConfig, Event, GroupConfig, GroupProtocol, ProducerConfig, Record, Start};
+use kafka_txn::{
+    Client, ConsumerConfig, Event, GroupConfig, GroupEvent, GroupProtocol, Position, ProducerConfig, Record,
+    Start,
+};
 use tokio::time::timeout;
 
 use crate::start;
@@ -23,12 +26,15 @@ async fn a_busy_partition_waits_even_in_the_middle_of_a_batch() {
     let (_cluster, _, client) = start(Cluster::builder()).await;
     write(&client, 0, &["a", "b", "c"]).await;
     let mut consumer = client.consumer(ConsumerConfig::new()).unwrap();
-    let busy = BTreeSet::from([consumer.assign_topic("t", Start::Beginning).await.unwrap().remove(0)]);
+    let busy = consumer.assign_topic("t", Start::Beginning).await.unwrap().remove(0);
     assert_eq!(consumer.stream().next().await.unwrap().unwrap().offset(), 0);
-    assert!(timeout(IDLE, consumer.recv_except(&busy)).await.is_err());
+    assert!(timeout(IDLE, poll_fn(|cx| consumer.poll_recv(cx, |it| *it != busy))).await.is_err());
+    assert_eq!(consumer.known_position(&busy).unwrap().offset(), 1);
 
     write(&client, 1, &["x"]).await;
-    let Ok(Event::Records(other)) = consumer.recv_except(&busy).await else { panic!() };
+    let Ok(Event::Records(other)) = poll_fn(|cx| consumer.poll_recv(cx, |it| *it != busy)).await else {
+        panic!()
+    };
     assert_eq!(other.partition().partition(), 1);
     let Ok(Event::Records(mut rest)) = consumer.recv().await else { panic!() };
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| rest.pop_front()).map(|it| it.offset())), [1, 2]);
@@ -77,4 +83,23 @@ async fn a_running_cluster_can_be_given_racks_and_a_lagging_follower() {
         cluster.set_follower_bounds("t", 0, None, None).unwrap();
         assert_eq!(consumer.stream().next().await.unwrap().unwrap().offset(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_does_not_read_fetches_nothing_and_still_commits() {
+    let (cluster, faults, client) = start(Cluster::builder()).await;
+    write(&client, 0, &["a"]).await;
+    let fetches = faults.on(Api::Fetch).watch();
+    let mut member = client.group_consumer("g", "t", GroupConfig::new().reads(false)).unwrap();
+    assert!(matches!(member.recv().await, Ok(GroupEvent::Assigned(_))));
+    assert!(timeout(IDLE, member.recv()).await.is_err() && fetches.hits() == 0);
+
+    let partitions = member.assignment();
+    member.commit(member.offsets_at([(partitions[0].clone(), Position::new(1))])).await.unwrap();
+    assert_eq!(client.committed_positions("g", &partitions).await.unwrap()[&partitions[0]].offset(), 1);
+
+    assert!(member.failure().is_none());
+    cluster.deny(kafka_txn::testing::Resource::Group("g"));
+    while member.recv().await.is_ok() {}
+    assert_eq!(member.failure().unwrap().kind(), kafka_txn::ErrorKind::Authorization);
 }

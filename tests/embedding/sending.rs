@@ -80,3 +80,22 @@ async fn discarded_records_are_reported_truthfully_and_later_ones_go_on() {
         assert_eq!(cluster.high_watermark("t", 0).unwrap(), 2);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_can_doom_only_its_own_transaction() {
+    let (_cluster, _, client) = start(Cluster::builder()).await;
+    let mut producer = client.transactional_producer("id", ProducerConfig::new()).await.unwrap();
+    let transaction = producer.begin().await.unwrap();
+    let writer = transaction.writer();
+    writer.try_send(&writer.topic("t").await.unwrap(), Record::new("a")).unwrap().unwrap();
+    writer.doom("a record is missing");
+    let failure = transaction.commit().await.unwrap_err();
+    assert!(
+        matches!(&failure, kafka_txn::CommitError::Aborted(why) if why.to_string().contains("is missing"))
+    );
+
+    let transaction = producer.begin().await.unwrap();
+    transaction.send("t", Record::new("b")).await.unwrap();
+    writer.doom("too late");
+    transaction.commit().await.unwrap();
+}

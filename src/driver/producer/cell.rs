@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
@@ -14,6 +14,7 @@ use crate::protocol::idempotence::{Ack, BatchId, Resolved};
 pub(crate) struct Cell {
     pub(crate) batch: BatchId,
     pub(crate) partition: i32,
+    pub(crate) was_sent: AtomicBool,
     /// One part, unless the batch was split.
     parts: OnceLock<Vec<Resolved>>,
     waiters: Mutex<Vec<Waker>>,
@@ -26,6 +27,7 @@ impl Cell {
         Arc::new(Self {
             batch,
             partition,
+            was_sent: AtomicBool::new(false),
             parts: OnceLock::new(),
             waiters: Mutex::default(),
             reported: Default::default(),

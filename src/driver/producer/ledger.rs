@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::cell::Cell;
 use super::slot::OpenBatch;
@@ -31,6 +32,12 @@ impl Ledger {
     pub(super) fn sealed(&mut self, batch: &OpenBatch) {
         if let Some(entry) = self.entries.get_mut(&batch.cell.batch) {
             entry.records = batch.builder.count();
+        }
+    }
+
+    pub(super) fn sent(&self, batch: BatchId) {
+        if let Some(entry) = self.entries.get(&batch) {
+            entry.cell.was_sent.store(true, Ordering::Relaxed);
         }
     }
 

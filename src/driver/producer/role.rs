@@ -192,6 +192,7 @@ impl ProducerRole {
     fn report(&mut self) {
         while let Some(event) = self.windows.next_event() {
             match event {
+                Event::Sent(batch) => self.ledger.sent(batch),
                 Event::Resolved(part) => {
                     self.meter.resolved(&part, self.ledger.unresolved(part.batch));
                     let failed = self.ledger.resolve(part);

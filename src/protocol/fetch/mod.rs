@@ -13,7 +13,7 @@ mod requests;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -178,10 +178,10 @@ impl Fetcher {
         !self.line.is_empty() || self.cursors.values().any(|it| it.error.is_some() && it.position().is_none())
     }
 
-    /// The partitions in `busy` keep their place in line.
-    pub(crate) fn take(&mut self, busy: &BTreeSet<TopicPartition>) -> Option<Result<Taken, Error>> {
+    /// The partitions that are not `wanted` keep their place in line.
+    pub(crate) fn take(&mut self, wanted: impl Fn(&TopicPartition) -> bool) -> Option<Result<Taken, Error>> {
         loop {
-            let next = self.line.iter().position(|partition| !busy.contains(partition))?;
+            let next = self.line.iter().position(&wanted)?;
             let partition = self.line.remove(next)?;
             let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
             cursor.in_line = false;

@@ -20,6 +20,7 @@ use window::{Offer, Window};
 use super::Tick;
 use super::connection::CallId;
 use super::routing::{Lane, Reach, Route, Router, Target};
+use crate::activity::Activity;
 use crate::batch::PackedBatch;
 use crate::config::{ProducerSettings, ProducerTimeouts};
 use crate::error::Error;
@@ -35,6 +36,7 @@ pub(crate) type Seal<'a> = &'a mut dyn FnMut(usize, BatchId) -> Option<PackedBat
 
 #[derive(Debug)]
 pub(crate) enum Event {
+    Sent(BatchId),
     Resolved(Resolved),
     /// The broker found a batch too large, so the slot's topic should get smaller ones.
     TooLarge {
@@ -238,8 +240,17 @@ impl Windows {
             if offer.is_open {
                 window.closed(offer.batch, seal(slot, offer.batch));
             }
-            batches
-                .extend(window.send(now, slot, route, identity).inspect(|batch| bytes += batch.body.len()));
+            let Some((batch, records)) = window.send(now, slot, route, identity) else { continue };
+            self.events.push_back(Event::Sent(offer.batch));
+            router.note(broker, || Activity::Batch {
+                partition: batch.partition.clone(),
+                records,
+                bytes: batch.header.len() + batch.body.len(),
+                waited: now - offer.opened,
+                is_retry: offer.is_retry,
+            });
+            bytes += batch.body.len();
+            batches.push(batch);
         }
         if !batches.is_empty() {
             // The broker gives up on its followers first, since its answer says more than our timeout.

@@ -59,6 +59,7 @@ pub(super) struct Offer {
     pub(super) opened: Instant,
     /// Still taking records, and so worth waiting for.
     pub(super) is_open: bool,
+    pub(super) is_retry: bool,
 }
 
 impl Window {
@@ -212,9 +213,14 @@ impl Window {
         if self.in_flight >= if trusted { limit } else { 1 } {
             return None;
         }
-        let offer = |ticket: &Ticket, is_open| Offer { batch: ticket.batch, opened: ticket.opened, is_open };
+        let offer = |ticket: &Ticket, is_open| Offer {
+            batch: ticket.batch,
+            opened: ticket.opened,
+            is_open,
+            is_retry: false,
+        };
         if let Some(index) = self.next_to_resend() {
-            return Some(offer(&self.stamped[index].ticket, false));
+            return Some(Offer { is_retry: true, ..offer(&self.stamped[index].ticket, false) });
         }
         // Identities change only between batches: a broker refuses the old one once it has seen the new.
         let continues = self.next.is_some_and(|next| next.identity == identity);
@@ -230,14 +236,14 @@ impl Window {
         self.stamped.iter().position(|it| it.attempt.is_none() && it.is_worth_resending())
     }
 
-    /// Puts the batch that was offered in flight, unless it is not packed yet.
+    /// Puts the batch that was offered in flight, unless it is not packed yet. It comes with its record count.
     pub(super) fn send(
         &mut self,
         now: Instant,
         slot: usize,
         route: Route,
         identity: Identity,
-    ) -> Option<ProduceBatch> {
+    ) -> Option<(ProduceBatch, u32)> {
         let index = self.next_to_resend().or_else(|| self.stamp_next(identity))?;
         let paused = self.trusted_at.is_some_and(|time| now >= time + TRUST_LASTS);
         if self.leader.replace(route.broker) != Some(route.broker) || paused {
@@ -247,13 +253,14 @@ impl Window {
         self.attempts += 1;
         let stamped = &mut self.stamped[index];
         stamped.attempt = Some(self.attempts);
-        Some(ProduceBatch {
+        let batch = ProduceBatch {
             partition: self.partition.clone(),
             topic_id: route.topic_id,
             header: stamped.header,
             body: stamped.batch.body().clone(),
             tag: (slot, self.attempts),
-        })
+        };
+        Some((batch, stamped.batch.count()))
     }
 
     fn stamp_next(&mut self, identity: Identity) -> Option<usize> {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use crate::activity::Activity;
 use crate::address::Address;
 use crate::config::ClientSettings;
 use crate::error::{Error, ErrorKind};
@@ -65,6 +66,8 @@ pub(crate) struct Link {
     malformed_in_a_row: u32,
     refusals_in_a_row: u32,
     suspected_at: Option<Instant>,
+    /// What a connection that failed had still to tell an observer.
+    last_activities: Vec<Activity>,
 }
 
 impl Link {
@@ -79,6 +82,7 @@ impl Link {
             malformed_in_a_row: 0,
             refusals_in_a_row: 0,
             suspected_at: None,
+            last_activities: Vec::new(),
         }
     }
 
@@ -92,6 +96,25 @@ impl Link {
 
     pub(super) fn connection(&self) -> Option<&Connection> {
         self.connection.as_ref().filter(|_| self.broken.is_none())
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.connection().is_some_and(Connection::is_open)
+    }
+
+    pub(super) fn note(&mut self, activity: Activity) {
+        if let Some(activities) = self.activities() {
+            activities.push(activity);
+        }
+    }
+
+    pub(crate) fn take_activities(&mut self) -> impl Iterator<Item = Activity> {
+        let earlier = std::mem::take(&mut self.last_activities);
+        earlier.into_iter().chain(self.activities().into_iter().flat_map(|activities| activities.drain(..)))
+    }
+
+    fn activities(&mut self) -> Option<&mut Vec<Activity>> {
+        self.connection.as_mut()?.activities.as_mut()
     }
 
     /// Ends the connection. Replies that have already arrived are still delivered.
@@ -201,6 +224,8 @@ impl Link {
         let accident = cause.kind() == ErrorKind::Protocol && self.malformed_in_a_row < MALFORMED_LIMIT;
         let error = cause.caused(if accident { ErrorKind::Network } else { cause.kind() }, &self.address);
         tracing::debug!(%error, "connection failed");
+        self.note(Activity::Failed(error.clone()));
+        self.last_activities = self.take_activities().collect();
         self.broken = None;
         finished.extend(self.connection.take().into_iter().flat_map(|connection| connection.close(&error)));
         finished.extend(self.queue.drain(..).map(|queued| queued.fail(&error)));

@@ -28,6 +28,10 @@ impl Links {
         self.links.get(key).and_then(Link::connection).is_some()
     }
 
+    pub(crate) fn is_open(&self, key: &(Address, Lane)) -> bool {
+        self.links.get(key).is_some_and(Link::is_open)
+    }
+
     pub(super) fn link(&mut self, address: &Address, lane: Lane) -> &mut Link {
         self.links.entry((address.clone(), lane)).or_insert_with(|| Link::new(address.clone()))
     }

@@ -23,6 +23,7 @@ pub(crate) use traffic::{Traffic, TrafficTotals};
 
 use super::connection::CallId;
 use super::{Pacing, Tick};
+use crate::activity::Activity;
 use crate::address::Address;
 use crate::config::ClientSettings;
 use crate::error::{Error, ErrorCode, ErrorKind};
@@ -128,6 +129,15 @@ impl Router {
         match self.address_of(broker) {
             Ok(address) => self.links.link(&address, lane).reach(tick),
             Err(error) => Reach::Failed(error),
+        }
+    }
+
+    /// Tells the client's observer, if it has one, of something on the connection that writes to `broker`.
+    pub(crate) fn note(&mut self, broker: BrokerId, activity: impl FnOnce() -> Activity) {
+        if let Some(address) =
+            self.topology.cluster.brokers.get(&broker).filter(|_| self.settings.is_observed)
+        {
+            self.links.link(address, Lane::Produce).note(activity());
         }
     }
 

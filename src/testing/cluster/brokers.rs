@@ -20,6 +20,8 @@ pub(super) enum Role {
 pub(super) struct Broker {
     pub address: Address,
     pub running: bool,
+    /// Whether metadata lists it among the replicas.
+    pub is_replica: bool,
     pub throttle: Duration,
 }
 
@@ -45,7 +47,7 @@ impl Brokers {
     pub(super) fn new(addresses: Vec<Address>) -> Self {
         let shard = |index| Shard { coordinator: Some((index % addresses.len()) as i32), epoch: 0 };
         let shards = [std::array::from_fn(shard), std::array::from_fn(|index| shard(index + 1))];
-        let broker = |address| Broker { address, running: true, throttle: Duration::ZERO };
+        let broker = |address| Broker { address, running: true, is_replica: true, throttle: Duration::ZERO };
         Self { by_id: addresses.into_iter().map(broker).collect(), shards }
     }
 
@@ -116,6 +118,7 @@ impl State {
         if std::mem::replace(&mut self.brokers.get_mut(id)?.running, true) {
             return Err(ClusterError::Invalid(format!("broker {id} is already running")));
         }
+        self.brokers.get_mut(id)?.is_replica = true;
         self.replace_leader(None);
         self.retry_stalled_markers();
         Ok(())

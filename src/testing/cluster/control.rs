@@ -119,6 +119,12 @@ impl Cluster {
         Ok(())
     }
 
+    /// [Stops](Self::stop_broker) a broker and takes it out of every list of replicas, until it is started again.
+    pub fn remove_broker(&self, broker: i32) -> Result<(), ClusterError> {
+        self.stop_broker(broker)?;
+        self.shared.update(|state| state.brokers.get_mut(broker).map(|it| it.is_replica = false))
+    }
+
     /// Starts a stopped broker, which takes over only what has no leader.
     ///
     /// Of the batches from before its stop, it recognizes only each producer's last as a duplicate, whereas

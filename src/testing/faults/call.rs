@@ -182,6 +182,8 @@ impl Call {
             let state = lock(&route.network.state);
             reply.api_keys.retain_mut(|api| {
                 api.max_version = api.max_version.min(state.version_cap(api.api_key).unwrap_or(i16::MAX));
+                api.min_version =
+                    api.min_version.max(state.version_floors.get(&api.api_key).copied().unwrap_or(0));
                 api.min_version <= api.max_version
             });
             changed = true;

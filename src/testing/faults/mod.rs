@@ -116,6 +116,11 @@ impl Faults {
         lock(&self.network.state).version_caps.insert(api.into(), newest);
     }
 
+    /// Shows later connections no version of `api` below `oldest`, as a broker that has dropped them would.
+    pub fn floor_version(&self, api: impl Into<i16>, oldest: i16) {
+        lock(&self.network.state).version_floors.insert(api.into(), oldest);
+    }
+
     /// Asks `latency` once for each later connection how long its frames take in each direction. The closure
     /// is given the broker's address, and must not use this `Faults`.
     pub fn set_latency(&self, latency: impl FnMut(&Address) -> Duration + Send + 'static) {

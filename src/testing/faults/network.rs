@@ -45,6 +45,7 @@ pub(super) struct State {
     /// How many exchanges were ever journaled.
     pub(super) journaled: usize,
     pub(super) version_caps: BTreeMap<i16, i16>,
+    pub(super) version_floors: BTreeMap<i16, i16>,
     pub(super) frozen: bool,
     links: BTreeMap<u64, LinkEntry>,
     last_link: u64,

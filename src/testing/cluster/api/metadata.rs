@@ -78,7 +78,7 @@ fn describe(state: &State, name: &str, topic: &Topic) -> MetadataResponseTopic {
 }
 
 fn describe_partition(state: &State, index: i32, partition: &Partition) -> MetadataResponsePartition {
-    let replicas = || state.brokers.all().map(|(id, _)| BrokerId(id));
+    let replicas = || state.brokers.all().filter(|(_, it)| it.is_replica).map(|(id, _)| BrokerId(id));
     let (in_sync, offline) = replicas().partition(|id| state.brokers.is_running(id.0));
     MetadataResponsePartition::default()
         .with_error_code(partition.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0))
