@@ -9,6 +9,8 @@ use crate::types::TopicPartition;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProducerStats {
+    /// The producer id and the epoch under which it writes, unless it is waiting for new ones.
+    pub identity: Option<(i64, i16)>,
     /// The part of [`buffer_bytes`](crate::ProducerConfig::buffer_bytes) that is in use.
     pub buffered_bytes: usize,
     /// The transactions that committed, each timed from the call to commit.

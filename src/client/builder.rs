@@ -61,7 +61,8 @@ impl ClientBuilder {
     /// Calls `observe` with what happens on each connection: per request and per batch, never per record. It runs
     /// on the client's background tasks, so it must not block. Default: nobody is told.
     pub fn observer(mut self, observe: impl Fn(&Address, Activity) + Send + Sync + 'static) -> Self {
-        (self.observer, self.settings.is_observed) = (Some(Arc::new(observe)), true);
+        self.observer = Some(Arc::new(observe));
+        self.settings.is_observed = true;
         self
     }
 

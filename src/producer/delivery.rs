@@ -2,6 +2,7 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
+use crate::consumer::TimestampType;
 use crate::driver::producer::Appended;
 use crate::error::{DeliveryError, Error, ErrorKind};
 
@@ -46,6 +47,7 @@ impl Delivery {
             partition: cell.partition,
             offset: ack.base_offset,
             timestamp: ack.log_append_time.unwrap_or(*timestamp),
+            is_append_time: ack.log_append_time.is_some(),
         }))
     }
 }
@@ -74,6 +76,7 @@ pub struct Receipt {
     partition: i32,
     offset: Option<i64>,
     timestamp: i64,
+    is_append_time: bool,
 }
 
 impl Receipt {
@@ -93,5 +96,10 @@ impl Receipt {
     /// broker's.
     pub fn timestamp(&self) -> i64 {
         self.timestamp
+    }
+
+    /// Who set the [timestamp](Self::timestamp).
+    pub fn timestamp_type(&self) -> TimestampType {
+        if self.is_append_time { TimestampType::LogAppendTime } else { TimestampType::CreateTime }
     }
 }

@@ -5,6 +5,7 @@ use crate::driver::producer::{Shared, Turn};
 use crate::error::{Error, ErrorKind};
 use crate::producer::{AsTopic, Delivery, Topic};
 use crate::record::Record;
+use crate::stats::ProducerStats;
 
 /// Sends into one transaction from other tasks. It stops working when that transaction ends.
 ///
@@ -47,6 +48,11 @@ impl Writer {
     /// As [`Producer::flush`](crate::Producer::flush).
     pub async fn flush(&self) {
         self.shared.flush().await;
+    }
+
+    /// As [`TransactionalProducer::stats`](crate::TransactionalProducer::stats). It works after the transaction too.
+    pub fn stats(&self) -> ProducerStats {
+        self.shared.stats()
     }
 
     /// Aborts the transaction, unless its end has been decided. Its commit then reports `why`, as

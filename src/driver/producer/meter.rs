@@ -93,6 +93,12 @@ impl Meter {
 impl Shared {
     pub(crate) fn stats(&self) -> ProducerStats {
         let counted = lock(&self.stats).clone();
-        ProducerStats { buffered_bytes: self.pool.in_use(), brokers: self.traffic.snapshot(), ..counted }
+        let identity = self.status().identity.map(|it| (it.producer_id, it.epoch));
+        ProducerStats {
+            identity,
+            buffered_bytes: self.pool.in_use(),
+            brokers: self.traffic.snapshot(),
+            ..counted
+        }
     }
 }

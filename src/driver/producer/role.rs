@@ -76,7 +76,8 @@ impl Identity {
     fn changed_status(&mut self) -> Option<Status> {
         match self {
             Self::SelfIssued(identity) => identity.take_changed().then(|| Status {
-                ready: identity.is_ready(),
+                ready: identity.held().is_some(),
+                identity: identity.held(),
                 fatal: identity.fatal().cloned(),
                 last_error: identity.last_error().cloned(),
                 ..Status::default()

@@ -67,8 +67,8 @@ impl SelfIssued {
         if let State::Fatal(error) = &self.state { Some(error) } else { None }
     }
 
-    pub(crate) fn is_ready(&self) -> bool {
-        matches!(self.state, State::Held(_))
+    pub(crate) fn held(&self) -> Option<Identity> {
+        if let State::Held(identity) = self.state { Some(identity) } else { None }
     }
 
     /// Whether anything has happened since the last call.
@@ -112,7 +112,7 @@ impl SelfIssued {
 
 impl Authority for SelfIssued {
     fn admit(&mut self, _: &mut Tick, _: &TopicPartition) -> Option<Identity> {
-        if let State::Held(identity) = self.state { Some(identity) } else { None }
+        self.held()
     }
 
     fn authorize_request(&mut self) -> Option<(Arc<str>, TransactionVersion)> {
