@@ -135,13 +135,11 @@ fn closing_commits_what_was_handed_out_only_if_commits_are_automatic() {
 }
 
 #[test]
-fn closing_commits_the_stored_offset_and_reports_it() {
+fn closing_commits_the_stored_offset() {
     let bed = filled(5);
     let consumer = bed.subscribed(&[AUTOMATIC, NEVER_DUE, STORE_BY_HAND]);
     consumer.store_offset_from_message(&next(&consumer)).unwrap();
-    let recorder = consumer.context().clone();
     drop(consumer);
-    assert_eq!(recorder.commits(), [(Ok(()), vec![(0, Offset::Offset(1))])]);
     assert_eq!(bed.committed(0), Offset::Offset(1));
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
@@ -25,7 +26,8 @@ pub(crate) fn unique(prefix: &str) -> String {
 
 pub(crate) fn configure(bootstrap: &str, properties: Properties) -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", bootstrap);
+    // The default follows the process's logger, and the real library counts unread lines as in flight.
+    config.set("bootstrap.servers", bootstrap).set_log_level(RDKafkaLogLevel::Error);
     config.extend(properties.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
     config
 }
