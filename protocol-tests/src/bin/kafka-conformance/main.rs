@@ -1,9 +1,8 @@
 //! Checks a broker's or a client's claim to Kafka's transactions. `docs/conformance.md` is the reference.
 
-#![allow(dead_code, reason = "the checks that use all of the frame are not here yet")]
-
 mod broker;
 mod check;
+mod client;
 mod evidence;
 mod options;
 mod report;
@@ -23,6 +22,7 @@ Examples:
   kafka-conformance broker -b localhost:9092
   kafka-conformance broker -b localhost:9092 --junit report.xml sequence. fencing.
   kafka-conformance broker --list
+  kafka-conformance client --driver 'python3 driver.py'
 
 Exit status:
   0  No check failed
@@ -35,12 +35,15 @@ Exit status:
 enum Command {
     /// Checks a broker with raw requests, on topics, groups and ids of its own
     Broker(broker::Options),
+    /// Checks a client in any language through the fault proxy, by way of a driver
+    Client(client::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let status = match Command::parse() {
         Command::Broker(options) => broker::run(options).await,
+        Command::Client(options) => client::run(options).await,
     };
     status.unwrap_or_else(|trouble| {
         _ = writeln!(std::io::stderr(), "kafka-conformance: {}", text::printable(&trouble.to_string()));
