@@ -1,6 +1,6 @@
 """Writes types, bounds and signatures so that two spellings of one thing come out the same.
 
-Aliases and `Self` are expanded, bounds are gathered into one sorted list, and lifetimes that could be elided are.
+Aliases and `Self` are expanded, bounds are gathered in one list, and needless lifetimes are elided.
 The name of a generic parameter is written «so», which lets a comparison ignore it.
 """
 
@@ -53,8 +53,8 @@ class Renderer:
             case "impl_trait":
                 return "impl " + " + ".join(self.bounds(it))
             case "dyn_trait":
-                lifetime = [self.parameter(it["lifetime"])] if it["lifetime"] else []
-                return "dyn " + " + ".join(sorted(self.path(one["trait"]) for one in it["traits"]) + lifetime)
+                outlives = [self.parameter(it["lifetime"])] if it["lifetime"] else []
+                return "dyn " + " + ".join(sorted(self.path(one["trait"]) for one in it["traits"]) + outlives)
             case "function_pointer":
                 return self.signature(it)
             case "qualified_path":

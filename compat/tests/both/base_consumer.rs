@@ -222,6 +222,30 @@ fn a_paused_partition_yields_nothing_and_resumes_where_it_stopped() {
 }
 
 #[test]
+fn a_seek_while_paused_takes_effect_on_resuming() {
+    let bed = Bed::new(1);
+    bed.fill(0, 0..5);
+    let consumer = bed.assigned(&[(0, Offset::Beginning)], &[]);
+    take(&consumer, 4);
+    let assignment = consumer.assignment().unwrap();
+    consumer.pause(&assignment).unwrap();
+    consumer.seek(&bed.topic, 0, Offset::Offset(1), LONG).unwrap();
+    assert_quiet(&consumer);
+    consumer.resume(&assignment).unwrap();
+    assert_eq!(next(&consumer).offset(), 1);
+}
+
+#[test]
+fn a_small_prefetch_queue_still_yields_everything() {
+    let bed = Bed::new(1);
+    (0..5).for_each(|batch| bed.fill(0, batch * 10..batch * 10 + 10));
+    let small =
+        [("queued.min.messages", "1"), ("max.partition.fetch.bytes", "1"), ("fetch.queue.backoff.ms", "10")];
+    let read: Vec<_> = bed.read(0, &small).iter().map(Message::offset).collect();
+    assert_eq!(read, (0..50).collect::<Vec<_>>());
+}
+
+#[test]
 fn pausing_a_partition_that_is_not_assigned_is_harmless() {
     let bed = Bed::new(2);
     bed.fill(0, 0..1);

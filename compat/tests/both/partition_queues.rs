@@ -1,13 +1,14 @@
 //! `BaseConsumer`'s partition queues, and the callbacks that say when a queue is worth polling.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::KafkaError;
-use rdkafka::{Message, Offset};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
+use rdkafka::{ClientContext, Message, Offset};
 
 use crate::support::{
     BRIEF, Bed, LONG, Properties, Recorder, TICK, assert_quiet, next, next_error, offsets, poll_until,
@@ -21,7 +22,7 @@ fn split(bed: &Bed, properties: Properties) -> (Arc<BaseConsumer<Recorder>>, Par
     (consumer, queue)
 }
 
-fn next_offset(queue: &PartitionQueue<Recorder>) -> i64 {
+fn next_offset<C: ConsumerContext>(queue: &PartitionQueue<C>) -> i64 {
     wait_for("a message in the queue", || queue.poll(TICK)).unwrap().offset()
 }
 
@@ -70,6 +71,41 @@ fn a_subscribed_partition_can_be_split() {
     bed.fill(0, 0..1);
     assert_eq!(next_offset(&queue), 0);
     assert!(consumer.split_partition_queue("nul\0", 0).is_none());
+}
+
+/// Splits off each partition as it is assigned, before any of its records can be polled.
+#[derive(Default)]
+struct Splitter {
+    consumer: OnceLock<Weak<BaseConsumer<Self>>>,
+    queues: Mutex<Vec<PartitionQueue<Self>>>,
+}
+
+impl ClientContext for Splitter {}
+
+impl ConsumerContext for Splitter {
+    fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let (Rebalance::Assign(list), Some(consumer)) = (rebalance, self.consumer.get().unwrap().upgrade())
+        else {
+            return;
+        };
+        let split =
+            |it: &TopicPartitionListElem| consumer.split_partition_queue(it.topic(), it.partition()).unwrap();
+        self.queues.lock().unwrap().extend(list.elements().iter().map(split));
+    }
+}
+
+#[test]
+fn a_partition_split_in_the_rebalance_hook_yields_all_its_records_there() {
+    let bed = Bed::new(1);
+    bed.fill(0, 0..3);
+    let consumer: Arc<BaseConsumer<Splitter>> =
+        Arc::new(bed.consumer_config(&[]).create_with_context(Splitter::default()).unwrap());
+    consumer.context().consumer.set(Arc::downgrade(&consumer)).unwrap();
+    consumer.subscribe(&[&bed.topic]).unwrap();
+    poll_until("the queue", &[&consumer], || !consumer.context().queues.lock().unwrap().is_empty());
+    let queue = consumer.context().queues.lock().unwrap().pop().unwrap();
+    assert_eq!([(); 3].map(|()| next_offset(&queue)), [0, 1, 2]);
+    assert_quiet(&consumer);
 }
 
 #[test]

@@ -49,6 +49,8 @@ under_every_protocol!(
     a_commit_during_revocation_succeeds,
     an_overridden_rebalance_assigns_for_itself,
     a_successor_resumes_from_the_automatic_commit,
+    a_moved_partition_is_committed_automatically_first,
+    post_rebalance_may_pause,
     a_pattern_matches_present_and_future_topics,
     polling_too_rarely_loses_the_assignment,
 );
@@ -269,6 +271,41 @@ fn a_successor_resumes_from_the_automatic_commit(protocol: Properties) {
     assert_eq!(text(&take(&bed.subscribed(&properties), 2)), "0 1");
     bed.fill(0, 2..5);
     assert_eq!(text(&take(&bed.subscribed(&properties), 3)), "2 3 4");
+}
+
+fn a_moved_partition_is_committed_automatically_first(protocol: Properties) {
+    let bed = Bed::new(2);
+    let properties =
+        [protocol, &[("enable.auto.commit", "true"), ("auto.commit.interval.ms", "600000")]].concat();
+    let first = sole_member(&bed, &properties);
+    (0..2).for_each(|partition| bed.fill(partition, 0..1));
+    take(&first, 2);
+    let second = bed.subscribed(&properties);
+    poll_until("a share each", &[&first, &second], || held(&first).len() == 1 && held(&second).len() == 1);
+    bed.fill(held(&second)[0], 1..2);
+    assert_eq!(next(&second).offset(), 1);
+}
+
+struct StartPaused;
+
+impl ClientContext for StartPaused {}
+
+impl ConsumerContext for StartPaused {
+    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        if let Rebalance::Assign(list) = rebalance {
+            consumer.pause(list).unwrap();
+        }
+    }
+}
+
+fn post_rebalance_may_pause(protocol: Properties) {
+    let bed = Bed::new(1);
+    bed.fill(0, 0..1);
+    let consumer = subscribed_with(&bed, protocol, StartPaused);
+    poll_until("the assignment", &[&consumer], || held(&consumer) == [0]);
+    assert_quiet(&consumer);
+    consumer.resume(&consumer.assignment().unwrap()).unwrap();
+    assert_eq!(next(&consumer).offset(), 0);
 }
 
 fn a_pattern_matches_present_and_future_topics(protocol: Properties) {

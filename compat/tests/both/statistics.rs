@@ -10,7 +10,9 @@ use rdkafka::util::current_time_millis;
 use rdkafka::{ClientContext, Statistics};
 
 use crate::base_producer::record;
-use crate::support::{BRIEF, Bed, ClosedPort, LONG, Recorder, SilentBroker, TICK, configure, take, wait_for};
+use crate::support::{
+    BRIEF, Bed, ClosedPort, LONG, Recorder, SilentBroker, TICK, configure, take, wait_for, wait_until,
+};
 
 const OFTEN: (&str, &str) = ("statistics.interval.ms", "50");
 
@@ -84,8 +86,12 @@ fn no_broker_is_up_while_connections_are_refused() {
     let producer: BaseProducer<Recorder> =
         configure(&port.address(), &[OFTEN]).create_with_context(Recorder::default()).unwrap();
     producer.send(record("topic", 0, "a")).unwrap();
-    let tried = |broker: &Broker| broker.nodename == port.address() && broker.connects >= Some(1);
-    let report = producer_report(&producer, |it| it.brokers.values().any(tried));
+    wait_until("a refusal", || {
+        producer.poll(TICK);
+        !producer.context().errors().is_empty()
+    });
+    producer.context().seen().statistics.clear();
+    let report = producer_report(&producer, |_| true);
     assert!(report.brokers.values().all(|broker| broker.state != "UP"), "{:?}", report.brokers);
 }
 
