@@ -141,7 +141,7 @@ class Renderer:
         inputs, output, header = function["sig"]["inputs"], function["sig"]["output"], function["header"]
         generics = function.get("generics", {"params": []})
         it = self.binding(self._elidable(inputs, generics))
-        arguments = ", ".join("self: " * (name == "self") + it.type(value) for name, value in inputs)
+        arguments = ", ".join(it._input(name, value) for name, value in inputs)
         marks = (
             "async " * header["is_async"]
             + "unsafe " * header["is_unsafe"]
@@ -149,6 +149,10 @@ class Renderer:
         )
         returned = f" -> {it.type(output)}" if output else ""
         return f"{marks}fn{it.parameters(generics, lifetimes=False)}({arguments}){returned}"
+
+    def _input(self, name: str, value: Json) -> str:
+        # Expanding the receiver would count as a second use of its lifetimes, which then could not be elided.
+        return f"self: {self.binding({'Self': 'Self'}).type(value)}" if name == "self" else self.type(value)
 
     def _elidable(self, inputs: Json, generics: Json) -> dict[str, str]:
         """The lifetime of `&'a self`, if no other argument has it."""
