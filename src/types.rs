@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroU128;
 use std::sync::Arc;
 
-use crate::error::Error;
+use crate::error::{Error, ErrorCode};
 
 /// One partition of one topic. It is cheap to clone.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,9 +58,12 @@ pub(crate) fn validate_topic(name: &str) -> Result<(), Error> {
     if legal && name.len() <= 249 && !matches!(name, "" | "." | "..") {
         return Ok(());
     }
-    Err(Error::config(format_args!(
-        "invalid topic name `{name:.300}`: use 1 to 249 ASCII letters, digits, `.`, `_` and `-`"
-    )))
+    Err(Error::invalid(
+        ErrorCode::INVALID_TOPIC_EXCEPTION,
+        format_args!(
+            "invalid topic name `{name:.300}`: use 1 to 249 ASCII letters, digits, `.`, `_` and `-`"
+        ),
+    ))
 }
 
 /// The longest string of the protocol's older encoding.

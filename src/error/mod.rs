@@ -32,7 +32,8 @@ impl Error {
         self.0.kind
     }
 
-    /// The broker's error code, if the failure began with one.
+    /// The broker's error code, if the failure began with one, or the one with which a broker would refuse an
+    /// argument that was not sent.
     pub fn code(&self) -> Option<ErrorCode> {
         self.0.code
     }
@@ -50,6 +51,11 @@ impl Error {
 
     pub(crate) fn config(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Config, message)
+    }
+
+    /// An argument that a broker would refuse with `code`.
+    pub(crate) fn invalid(code: ErrorCode, message: impl fmt::Display) -> Self {
+        Self::build(ErrorKind::Config, Some(code), message)
     }
 
     /// A broker answered `doing` with `code`.

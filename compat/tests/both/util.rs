@@ -24,13 +24,6 @@ fn timeouts_convert_compare_and_subtract() {
 }
 
 #[test]
-#[should_panic(expected = "Never")]
-fn subtracting_never_panics() {
-    let mut timeout = after(1);
-    timeout -= Timeout::Never;
-}
-
-#[test]
 fn times_count_milliseconds_from_the_epoch() {
     assert_eq!(millis_to_epoch(UNIX_EPOCH + Duration::from_micros(1_999)), 1);
     assert_eq!(millis_to_epoch(UNIX_EPOCH - Duration::from_secs(1)), 0);

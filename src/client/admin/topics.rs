@@ -141,9 +141,15 @@ impl Client {
         validate_topic(&topic.name)?;
         // On the wire, -1 asks for the broker's default.
         let copies = topic.replication_factor.map(i32::from);
-        for (what, count) in [("number of partitions", topic.partitions), ("replication factor", copies)] {
+        for (what, count, code) in [
+            ("number of partitions", topic.partitions, ErrorCode::INVALID_PARTITIONS),
+            ("replication factor", copies, ErrorCode::INVALID_REPLICATION_FACTOR),
+        ] {
             if let Some(count @ ..1) = count {
-                return Err(Error::config(format_args!("the {what} is {count}, but must be at least 1")));
+                return Err(Error::invalid(
+                    code,
+                    format_args!("the {what} is {count}, but must be at least 1"),
+                ));
             }
         }
         let request = CreateTopic {

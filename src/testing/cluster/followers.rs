@@ -12,6 +12,17 @@ pub(super) struct Follower {
 
 /// Racks and followers.
 impl Cluster {
+    /// Makes metadata name only `count` replicas for each of a topic's partitions, from its leader on. Every broker
+    /// still holds them.
+    pub fn show_replicas(&self, topic: &str, count: usize) -> Result<(), ClusterError> {
+        self.shared.update(|state| {
+            let found =
+                state.topics.get_mut(topic).ok_or_else(|| ClusterError::UnknownTopic(topic.to_owned()))?;
+            found.replicas_shown = Some(count);
+            Ok(())
+        })
+    }
+
     /// Moves a broker to a rack, with the effects of [`racks`](super::ClusterBuilder::racks).
     pub fn set_rack(&self, broker: i32, rack: &str) -> Result<(), ClusterError> {
         self.shared.update(|state| {

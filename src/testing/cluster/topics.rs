@@ -32,6 +32,8 @@ pub(super) struct Topic {
     pub id: Uuid,
     pub config: TopicConfig,
     pub partitions: Vec<Partition>,
+    /// How many brokers metadata names for each partition, if not all.
+    pub replicas_shown: Option<usize>,
 }
 
 pub(super) struct Partition {
@@ -125,7 +127,8 @@ impl State {
     ) -> Result<Uuid, Refusal> {
         self.check_new_topic(name, partitions)?;
         let id = self.new_topic_id();
-        self.topics.insert(name.to_owned(), Topic { id, config, partitions: Vec::new() });
+        self.topics
+            .insert(name.to_owned(), Topic { id, config, partitions: Vec::new(), replicas_shown: None });
         self.grow_topic(name, partitions)?;
         Ok(id)
     }

@@ -69,23 +69,34 @@ fn look_up(state: &mut State, wanted: &MetadataRequestTopic, create: bool) -> Me
 }
 
 fn describe(state: &State, name: &str, topic: &Topic) -> MetadataResponseTopic {
-    let partitions =
-        (0..).zip(&topic.partitions).map(|(index, partition)| describe_partition(state, index, partition));
+    let partitions = (0..)
+        .zip(&topic.partitions)
+        .map(|(index, partition)| describe_partition(state, topic, index, partition));
     MetadataResponseTopic::default()
         .with_name(Some(text(name)))
         .with_topic_id(topic.id)
         .with_partitions(partitions.collect())
 }
 
-fn describe_partition(state: &State, index: i32, partition: &Partition) -> MetadataResponsePartition {
-    let replicas = || state.brokers.all().filter(|(_, it)| it.is_replica).map(|(id, _)| BrokerId(id));
-    let (in_sync, offline) = replicas().partition(|id| state.brokers.is_running(id.0));
+fn describe_partition(
+    state: &State,
+    topic: &Topic,
+    index: i32,
+    partition: &Partition,
+) -> MetadataResponsePartition {
+    let mut replicas: Vec<_> =
+        state.brokers.all().filter(|(_, it)| it.is_replica).map(|(id, _)| BrokerId(id)).collect();
+    if let Some(count) = topic.replicas_shown {
+        replicas.sort_by_key(|id| Some(id.0) < partition.leader);
+        replicas.truncate(count);
+    }
+    let (in_sync, offline) = replicas.iter().partition(|id| state.brokers.is_running(id.0));
     MetadataResponsePartition::default()
         .with_error_code(partition.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0))
         .with_partition_index(index)
         .with_leader_id(partition.leader.unwrap_or(-1).into())
         .with_leader_epoch(partition.log.leader_epoch())
-        .with_replica_nodes(replicas().collect())
+        .with_replica_nodes(replicas)
         .with_isr_nodes(in_sync)
         .with_offline_replicas(offline)
 }

@@ -1,0 +1,243 @@
+//! A consumer's state, which the program's threads and its [`background`] tasks share under one lock.
+//!
+//! None of the program's code runs under that lock. Whatever would call it is collected as [`News`], or handed to the
+//! poll as a [`Callback`].
+
+mod assigning;
+mod background;
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use kafka_txn::{OwnedRecord, TopicPartition};
+use tokio::sync::oneshot;
+
+use super::commits::{Commits, Marks};
+use super::membership::{Change, Group};
+use super::reader::Reader;
+use crate::bell::Bell;
+use crate::config::NativeClientConfig;
+use crate::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use crate::link::Link;
+use crate::lock;
+use crate::topic_partition_list::TopicPartitionList;
+
+pub(super) struct Shared {
+    link: Link,
+    state: Mutex<State>,
+    alarms: Arc<Alarms>,
+    /// Wakes the background task.
+    nudge: Arc<Bell>,
+}
+
+pub(super) struct State {
+    pub(super) reader: Reader,
+    /// `None` without a `group.id`.
+    pub(super) group: Option<Group>,
+    commits: Commits,
+    commits_by_itself: bool,
+    is_closing: bool,
+    pub(super) news: News,
+}
+
+/// What a poll must do before it takes a record. These let most polls skip the group altogether.
+struct Alarms {
+    /// Listen to the group. A poll of any queue does.
+    group: AtomicBool,
+    /// Look for a callback. Only a poll of the main queue does.
+    callback: AtomicBool,
+    bell: Arc<Bell>,
+}
+
+impl Wake for Alarms {
+    /// The membership has news. This runs on the client's thread, outside every lock.
+    fn wake(self: Arc<Self>) {
+        self.group.store(true, Ordering::SeqCst);
+        self.callback.store(true, Ordering::SeqCst);
+        self.bell.announce();
+    }
+}
+
+pub(super) enum Callback {
+    Rebalance(Change),
+    Committed(KafkaResult<()>, TopicPartitionList),
+}
+
+/// What is told once the lock is released.
+#[derive(Default)]
+pub(super) struct News {
+    bells: Vec<Arc<Bell>>,
+    errors: Vec<(Code, String)>,
+    fatal: Option<(Code, String)>,
+}
+
+impl News {
+    pub(super) fn announce(&mut self, bell: &Arc<Bell>) {
+        self.bells.push(bell.clone());
+    }
+
+    /// Whoever waits on the queue still looks again, but its callback is not run.
+    pub(super) fn withhold(&mut self, bell: &Arc<Bell>) {
+        self.bells.extract_if(.., |it| Arc::ptr_eq(it, bell)).for_each(|bell| bell.ring());
+    }
+
+    pub(super) fn error(&mut self, code: Code, reason: impl Display) {
+        self.errors.push((code, reason.to_string()));
+    }
+
+    pub(super) fn fatal(&mut self, code: Code, reason: impl Display) {
+        self.fatal = Some((code, reason.to_string()));
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.bells.is_empty() && self.errors.is_empty() && self.fatal.is_none()
+    }
+
+    fn tell(self, link: &Link) {
+        self.errors.into_iter().for_each(|(code, reason)| link.events.error(code, reason));
+        self.fatal.into_iter().for_each(|(code, reason)| link.events.set_fatal(code, reason));
+        self.bells.iter().for_each(|bell| bell.announce());
+    }
+}
+
+impl Shared {
+    pub(super) fn start(link: &Link, config: &NativeClientConfig) -> Result<Arc<Self>, String> {
+        let tick = (config.time("max.poll.interval.ms") / 10)
+            .clamp(Duration::from_millis(1), Duration::from_secs(1));
+        let group =
+            config.unless_empty("group.id").map(|id| Group::new(id, link, config, tick)).transpose()?;
+        let fetcher = link.cluster.consumer(config.consumer()).map_err(|error| error.to_string())?;
+        let (bell, nudge) = (link.events.bell.clone(), Arc::<Bell>::default());
+        let state = State {
+            reader: Reader::new(fetcher, config, bell.clone(), nudge.clone().into()),
+            commits: Commits::default(),
+            commits_by_itself: config.flag("enable.auto.commit"),
+            is_closing: false,
+            news: News::default(),
+            group,
+        };
+        let alarms = Arc::new(Alarms { group: false.into(), callback: false.into(), bell });
+        let shared = Arc::new(Self { link: link.clone(), state: state.into(), alarms, nudge });
+        shared.spawn_tasks(config, tick);
+        Ok(shared)
+    }
+
+    #[inline]
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let result = work(&mut state);
+        if !state.news.is_empty() {
+            let news = std::mem::take(&mut state.news);
+            drop(state);
+            news.tell(&self.link);
+        }
+        result
+    }
+
+    /// As [`Self::with`], for what may concern the group or give the background task work.
+    pub(super) fn change<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let result = self.with(|state| {
+            let _entered = self.link.runtime.enter();
+            work(state)
+        });
+        self.nudge.ring();
+        result
+    }
+
+    #[inline]
+    pub(super) fn pop(&self, source: Option<&TopicPartition>) -> Option<Result<OwnedRecord, KafkaError>> {
+        if self.alarms.group.load(Ordering::Relaxed) {
+            self.listen_if_due();
+        }
+        self.with(|state| state.reader.pop(source, &mut state.news))
+    }
+
+    fn listen_if_due(&self) {
+        if self.alarms.group.swap(false, Ordering::SeqCst) {
+            self.change(|state| self.listen(state));
+        }
+    }
+
+    /// Brings the membership up to date, as part of a call by the program.
+    pub(super) fn listen(&self, State { reader, group, commits, news, .. }: &mut State) {
+        let Some(group) = group else { return };
+        loop {
+            commits.launch(group);
+            group.listen(&Waker::from(self.alarms.clone()), news);
+            if !group.leave_or_join(news) {
+                break;
+            }
+        }
+        group.departing().for_each(|key| reader.recall(key, news));
+        if group.has_change() && !self.alarms.callback.swap(true, Ordering::SeqCst) {
+            news.announce(&self.alarms.bell);
+        }
+    }
+
+    /// What a poll of the main queue must run before it takes a record.
+    #[inline]
+    pub(super) fn next_callback(&self) -> Option<Callback> {
+        let is_due =
+            self.alarms.group.load(Ordering::Relaxed) || self.alarms.callback.load(Ordering::Relaxed);
+        if is_due { self.find_callback() } else { None }
+    }
+
+    fn find_callback(&self) -> Option<Callback> {
+        self.listen_if_due();
+        self.alarms.callback.store(false, Ordering::SeqCst);
+        let callback = self.with(|state| {
+            let result =
+                state.commits.results.pop_front().map(|(result, list)| Callback::Committed(result, list));
+            result.or_else(|| state.group.as_mut()?.next_change().map(Callback::Rebalance))
+        });
+        callback.inspect(|_| self.alarms.callback.store(true, Ordering::SeqCst))
+    }
+
+    /// `choose` gives the offsets. Without a `caller`, the result goes to the commit callback.
+    pub(super) fn commit(
+        &self,
+        choose: impl FnOnce(&mut Reader) -> Marks,
+        caller: Option<oneshot::Sender<KafkaResult<()>>>,
+    ) -> KafkaResult<()> {
+        let refusal = |code| Err(KafkaError::ConsumerCommit(code));
+        if self.link.events.fatal().is_some() {
+            return refusal(Code::Fatal);
+        }
+        self.change(|State { reader, group, commits, .. }| {
+            let Some(group) = group else { return refusal(Code::UnknownGroup) };
+            match choose(reader) {
+                marks if marks.is_empty() && caller.is_some() => refusal(Code::NoOffset),
+                marks if marks.is_empty() => commits.refuse(Code::NoOffset).map(|()| self.alarms.call_back()),
+                marks => commits.push(marks, caller, group),
+            }
+        })
+    }
+
+    pub(super) fn close(&self) {
+        self.change(|state| {
+            state.is_closing = true;
+            state.group.iter_mut().for_each(Group::unsubscribe);
+            self.listen(state);
+            if state.group.as_ref().is_none_or(|group| group.departing().next().is_none()) {
+                state.unassign(&state.reader.keys());
+            }
+        });
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.with(|state| {
+            state.is_closing && state.commits.is_idle() && state.group.as_ref().is_none_or(Group::is_out)
+        })
+    }
+}
+
+impl Alarms {
+    fn call_back(&self) {
+        self.callback.store(true, Ordering::SeqCst);
+        self.bell.ring();
+    }
+}
