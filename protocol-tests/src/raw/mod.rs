@@ -4,10 +4,12 @@
 mod batch;
 pub mod code;
 pub mod requests;
+mod stored;
 
 pub use batch::Batch;
 use kafka_protocol::messages::ApiVersionsResponse;
 use kafka_protocol::protocol::StrBytes;
+pub use stored::Stored;
 
 /// A producer id and its epoch.
 pub type Producer = (i64, i16);

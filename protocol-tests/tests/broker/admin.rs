@@ -1,7 +1,6 @@
 //! Creating and deleting topics, and looking at transactions.
 
-use kafka_protocol::messages::describe_producers_request::TopicRequest;
-use kafka_protocol::messages::{ApiKey, DescribeProducersRequest, ListTransactionsRequest};
+use kafka_protocol::messages::{ApiKey, ListTransactionsRequest};
 
 use crate::support::code::*;
 use crate::support::*;
@@ -47,55 +46,16 @@ async fn metadata_creates_a_topic_only_on_request_and_shows_it_later() {
 }
 
 #[tokio::test]
-async fn an_open_transaction_is_described_and_listed() {
-    on_clusters_where(
-        "Kafka 3",
-        |kafka| kafka.newest(ApiKey::DescribeTransactions) >= 0,
-        async |kafka| {
-            let (topic, mut txn) = (kafka.topic().await, kafka.txn(Protocol::V1).await);
-            assert_eq!(txn.describe().await.transaction_start_time_ms, -1);
-            topic.produce(Batch::plain(2)).await.unwrap();
-            txn.write(&topic, 0).await;
-            let state = txn.describe().await;
-            assert_eq!(
-                (&*state.transaction_state, state.producer_id.0, state.transaction_timeout_ms),
-                ("Ongoing", txn.producer.0, 60_000)
-            );
-            assert_eq!(
-                (state.topics[0].topic.as_str(), &state.topics[0].partitions),
-                (topic.name.as_str(), &vec![0])
-            );
-
-            let wanted = TopicRequest::default().with_name(text(&topic.name)).with_partition_indexes(vec![0]);
-            let response = kafka
-                .call(topic.leader, &DescribeProducersRequest::default().with_topics(vec![wanted]))
-                .await;
-            let [producer] = &response.topics[0].partitions[0].active_producers[..] else {
-                panic!("{response:?}")
-            };
-            assert_eq!(
-                (producer.producer_id.0, producer.last_sequence, producer.current_txn_start_offset),
-                (txn.producer.0, 0, 2)
-            );
-
-            let request = ListTransactionsRequest::default()
-                .with_state_filters(vec![text("Ongoing"), text("Odd")])
-                .with_producer_id_filters(vec![txn.producer.0.into()]);
-            let listed = kafka.call(txn.coordinator, &request).await;
-            assert_eq!(
-                (listed.transaction_states.len(), listed.unknown_state_filters),
-                (1, vec![text("Odd")])
-            );
-            txn.finish(COMMIT).await;
-            assert_eq!(kafka.call(txn.coordinator, &request).await.transaction_states, []);
-            assert_eq!(txn.describe().await.topics, []);
-
-            let id = unique("unknown");
-            let unknown = Txn { coordinator: kafka.coordinator(1, &id).await, id, ..txn };
-            let loaded =
-                async || Some(unknown.describe().await.error_code).filter(|code| !matches!(code, 14..=16));
-            assert_eq!(eventually("the coordinator", loaded).await, TRANSACTIONAL_ID_NOT_FOUND);
-        },
-    )
+async fn a_listing_of_transactions_names_the_states_that_it_does_not_know() {
+    let lists = |kafka: &Kafka| kafka.newest(ApiKey::ListTransactions) >= 0;
+    on_clusters_where("Kafka 3", lists, async |kafka| {
+        let (topic, txn) = (kafka.topic().await, kafka.txn(Protocol::V1).await);
+        txn.write(&topic, 0).await;
+        let request = ListTransactionsRequest::default()
+            .with_state_filters(vec![text("Ongoing"), text("Odd")])
+            .with_producer_id_filters(vec![txn.producer.0.into()]);
+        let listed = kafka.call(txn.coordinator, &request).await;
+        assert_eq!((listed.transaction_states.len(), listed.unknown_state_filters), (1, vec![text("Odd")]));
+    })
     .await;
 }

@@ -2,67 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::messages::fetch_response::PartitionData;
-use kafka_protocol::messages::{ApiKey, FetchRequest};
 
 use crate::support::code::*;
 use crate::support::*;
 
 fn offsets(data: &PartitionData) -> Vec<i64> {
     parse(data.records.as_ref().unwrap()).iter().map(|batch| batch.offset).collect()
-}
-
-#[tokio::test]
-async fn the_oldest_open_transaction_holds_back_committed_reads() {
-    on_every_cluster(async |kafka| {
-        for protocol in kafka.protocols() {
-            let (topic, mut older, mut newer) =
-                (kafka.topic().await, kafka.txn(protocol).await, kafka.txn(protocol).await);
-            topic.produce(Batch::plain(1)).await.unwrap();
-            older.write(&topic, 0).await;
-            newer.write(&topic, 0).await;
-            newer.finish(COMMIT).await;
-            let data = topic.fetch(0, COMMITTED).await;
-            assert_eq!((data.last_stable_offset, data.high_watermark, offsets(&data)), (1, 4, vec![0]));
-            assert_eq!((topic.end(COMMITTED).await, topic.end(UNCOMMITTED).await), (1, 4));
-            assert_eq!(topic.batches(2, COMMITTED).await, []);
-            assert_eq!(offsets(&topic.fetch(0, UNCOMMITTED).await), [0, 1, 2, 3]);
-            older.finish(COMMIT).await;
-            assert_eq!(offsets(&topic.fetch(0, COMMITTED).await), [0, 1, 2, 3, 4]);
-        }
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn the_aborted_list_covers_every_transaction_that_overlaps_the_read() {
-    on_every_cluster(async |kafka| {
-        for protocol in kafka.protocols() {
-            let (topic, mut long, mut short) =
-                (kafka.topic().await, kafka.txn(protocol).await, kafka.txn(protocol).await);
-            long.write(&topic, 0).await;
-            short.write(&topic, 0).await;
-            short.finish(ABORT).await;
-            long.write(&topic, 1).await;
-            long.finish(ABORT).await;
-            topic.produce(Batch::plain(1)).await.unwrap();
-            let (long, short) = ((long.producer.0, 0), (short.producer.0, 1));
-            for (from, expected) in [
-                (0, vec![short, long]),
-                (2, vec![short, long]),
-                (3, vec![long]),
-                (4, vec![long]),
-                (5, vec![]),
-            ] {
-                let aborted = topic.fetch(from, COMMITTED).await.aborted_transactions.unwrap();
-                let listed: Vec<_> =
-                    aborted.iter().map(|entry| (entry.producer_id.0, entry.first_offset)).collect();
-                assert_eq!(listed, expected, "from {from}");
-            }
-            assert_eq!(topic.fetch(0, UNCOMMITTED).await.aborted_transactions, None);
-        }
-    })
-    .await;
 }
 
 #[tokio::test]
@@ -110,23 +57,15 @@ async fn only_the_first_partition_with_data_may_exceed_the_limit() {
 }
 
 #[tokio::test]
-async fn a_fetch_waits_for_data_or_its_deadline() {
+async fn a_fetch_without_stable_data_waits_for_its_deadline() {
     on_every_cluster(async |kafka| {
         let (topic, txn) = (kafka.topic().await, kafka.txn(Protocol::V1).await);
         txn.write(&topic, 0).await;
         let request = topic.fetch_request(0, COMMITTED).with_min_bytes(1);
         let started = Instant::now();
-        let response = kafka.call(topic.leader, &request.clone().with_max_wait_ms(50)).await;
+        let response = kafka.call(topic.leader, &request.with_max_wait_ms(50)).await;
         assert!(started.elapsed() >= Duration::from_millis(45));
         assert_eq!(offsets(&response.responses[0].partitions[0]), [0; 0]);
-
-        let (mut connection, version) = (kafka.connect(topic.leader).await, kafka.version::<FetchRequest>());
-        connection.send(&request.with_max_wait_ms(600_000), version).await;
-        txn.end(COMMIT).await.unwrap();
-        assert_eq!(
-            offsets(&connection.receive::<FetchRequest>(version).await.responses[0].partitions[0]),
-            [0, 1]
-        );
     })
     .await;
 }
@@ -185,17 +124,6 @@ async fn a_timestamp_finds_its_record_in_every_codec() {
                 assert_eq!(topic.list_offset(-3, COMMITTED).await, Ok((2, 400)));
             }
         }
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_timestamp_finds_nothing_in_an_open_transaction() {
-    on_every_cluster(async |kafka| {
-        let (topic, txn) = (kafka.topic().await, kafka.txn(Protocol::V1).await);
-        txn.write(&topic, 0).await;
-        assert_eq!(topic.list_offset(0, COMMITTED).await, Ok((-1, -1)));
-        assert_eq!(topic.list_offset(0, UNCOMMITTED).await, Ok((0, Batch::TIMESTAMP)));
     })
     .await;
 }

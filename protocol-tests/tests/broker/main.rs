@@ -1,4 +1,4 @@
-//! How a broker answers raw requests.
+//! How a broker answers raw requests, beyond the rules that `kafka-conformance broker --strict` checks.
 //!
 //! The tests run on the in-process cluster in each of its guises, or on the real cluster that
 //! `KAFKA_BOOTSTRAP` names. That both pass is the evidence that the imitation is faithful. Those under

@@ -8,29 +8,12 @@ async fn stable(group: &Group<'_>) -> i64 {
 }
 
 #[tokio::test]
-async fn pending_offsets_are_unstable_until_the_decision() {
-    on_every_cluster(async |kafka| {
-        for protocol in kafka.protocols() {
-            let (topic, mut txn) = (kafka.topic().await, kafka.txn(protocol).await);
-            let group = topic.group().await;
-            for (offset, decision, before, after) in [(5, COMMIT, -1, 5), (9, ABORT, 5, 5)] {
-                group.write_in(&txn, offset).await;
-                assert_eq!(group.fetch(true, true).await, Ok(vec![(UNSTABLE_OFFSET_COMMIT, -1)]));
-                assert_eq!(group.offset(false).await, Ok(before));
-                txn.finish(decision).await;
-                assert_eq!(stable(&group).await, after);
-            }
-        }
-    })
-    .await;
-}
-
-#[tokio::test]
 async fn a_request_for_all_topics_omits_offsets_that_are_only_pending() {
     on_every_cluster(async |kafka| {
         let (topic, txn) = (kafka.topic().await, kafka.txn(Protocol::V1).await);
         let group = topic.group().await;
         group.write_in(&txn, 5).await;
+        assert_eq!(group.fetch(true, true).await, Ok(vec![(UNSTABLE_OFFSET_COMMIT, -1)]));
         assert_eq!(group.fetch(false, true).await, Ok(vec![]));
         assert_eq!(group.commit(3).await, NONE);
         assert_eq!(group.fetch(false, true).await, Ok(vec![(UNSTABLE_OFFSET_COMMIT, -1)]));
@@ -47,15 +30,6 @@ async fn the_later_write_wins_whichever_commits_later() {
         assert_eq!(group.commit(3).await, NONE);
         txn.finish(COMMIT).await;
         assert_eq!(stable(&group).await, 3);
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn v1_refuses_offsets_for_a_group_that_was_not_added() {
-    on_clusters_where("verified writes", Kafka::verifies_writes, async |kafka| {
-        let (topic, txn) = (kafka.topic().await, kafka.txn(Protocol::V1).await);
-        assert_eq!(topic.group().await.commit_in(&txn, 5).await, TRANSACTION_ABORTABLE);
     })
     .await;
 }

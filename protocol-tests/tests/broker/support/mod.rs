@@ -5,7 +5,6 @@ mod connection;
 mod consumer;
 mod groups;
 mod kafka;
-mod stored;
 mod topic;
 mod transaction;
 
@@ -15,10 +14,10 @@ pub(crate) use connection::Connection;
 pub(crate) use consumer::{Consumer, on_kip_848_clusters};
 pub(crate) use groups::Group;
 pub(crate) use kafka::{Kafka, on_clusters_where, on_every_cluster, unique};
+pub(crate) use protocol_tests::raw::Stored;
 pub(crate) use protocol_tests::raw::{
     ABORT, Batch, COMMIT, COMMITTED, EARLIEST, Protocol, UNCOMMITTED, code, requests, text,
 };
-pub(crate) use stored::{Stored, parse};
 pub(crate) use topic::Topic;
 pub(crate) use transaction::Txn;
 
@@ -38,4 +37,11 @@ pub(crate) async fn eventually<T>(what: &str, attempt: impl AsyncFn() -> Option<
         assert!(tokio::time::Instant::now() < deadline, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
+}
+
+/// The whole batches in `bytes`, each with its checksum verified.
+pub(crate) fn parse(bytes: &[u8]) -> Vec<Stored> {
+    let batches = Stored::parse(bytes).unwrap();
+    assert!(batches.iter().all(|batch| batch.intact), "wrong checksum");
+    batches
 }
