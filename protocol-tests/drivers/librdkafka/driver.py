@@ -20,6 +20,7 @@ from confluent_kafka import (
 Json = dict[str, Any]
 
 POLL_SECONDS = 0.1
+OFFSETS_SECONDS = 10
 # How often a call is made whose error says that it can be repeated.
 MAX_ATTEMPTS = 4
 
@@ -158,7 +159,9 @@ class Driver:
         try:
             if self.is_member:
                 member = self.consumer.consumer_group_metadata()
-                persist(lambda: self.producer.send_offsets_to_transaction(self.offsets, member))
+                persist(
+                    lambda: self.producer.send_offsets_to_transaction(self.offsets, member, OFFSETS_SECONDS)
+                )
             persist(self.producer.commit_transaction)
         except KafkaException as error:
             if not error.args[0].txn_requires_abort():

@@ -1,11 +1,12 @@
 //! This crate passes every check.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use kafka_txn::testing::Cluster;
 use kafka_txn::{Client, TransactionFilter, TransactionState};
 
-use crate::kit::{DRIVER, assert_all_pass, conclusive, run};
+use crate::kit::{DRIVER, KIT, assert_all_pass, conclusive, run};
 
 #[test]
 fn passes_in_process_under_transaction_version_1() {
@@ -23,6 +24,14 @@ fn passes_on_real_kafka() {
     let brokers = std::env::var("KAFKA_BOOTSTRAP").expect("KAFKA_BOOTSTRAP");
     let outcomes = conclusive(&["--driver", DRIVER, "--brokers", &brokers], &[]);
     assert_all_pass(outcomes.iter().filter(|it| it.reason != "the cluster has no KIP-848 groups"));
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_does_no_harm() {
+    let script = r#"ulimit -S -n 32; exec "$0" client --driver "$1" format.writes"#;
+    let output = Command::new("sh").args(["-c", script, KIT, DRIVER]).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("5 passed, 0 failed"), "{printed}");
 }
 
 #[tokio::test]

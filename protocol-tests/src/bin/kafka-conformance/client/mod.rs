@@ -13,15 +13,17 @@ mod transcript;
 mod venue;
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::driver::Driver;
 use self::stage::Stage;
 use self::transcript::Transcript;
 use self::venue::Venue;
 use crate::check::{Checked, Finding};
+use crate::evidence::Evidence;
 use crate::options::{Common, Pace};
 use crate::run::Run;
 use crate::{Trouble, report};
@@ -29,6 +31,7 @@ use crate::{Trouble, report};
 /// The deadline outlasts the 45 s for which Kafka keeps a silent member of a KIP-848 group.
 const PACE: Pace = Pace { deadline: Duration::from_secs(90), jobs: 16 };
 const INTRODUCTION: Duration = Duration::from_secs(20);
+const OPEN_FILES: u64 = 10_240;
 
 #[derive(Args)]
 #[command(after_help = "By default 16 checks run at once, and each has a deadline of 90 s.")]
@@ -52,6 +55,7 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
     let Some(command) = options.driver.filter(|_| !options.common.list) else {
         return report::list(&checks, &options.common);
     };
+    allow_more_files();
     let pace = options.common.pace(PACE);
     let mut run = Run::start("client", &options.common)?;
     let opening = Venue::open(options.brokers.as_deref(), options.transaction_version);
@@ -62,10 +66,13 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
     run.fact("cluster", &venue.description);
 
     run.checks(&checks, pace, async |check, evidence| {
-        let stage = Stage::new(&venue, &command, evidence).await?;
-        match (check.body)(&stage).await {
-            // A lie counts even if the client never got as far as the rule.
-            ended @ (Ok(()) | Err(Finding::Inconclusive(_))) => stage.judge().await.and(ended),
+        let started = Instant::now();
+        match attempt(check.body, &venue, &command, evidence.clone()).await {
+            // A client with short timeouts can give up only because the machine is busy.
+            Err(Finding::Inconclusive(why)) if started.elapsed() < pace.deadline / 3 => {
+                evidence.note(format_args!("the check starts again, since {why}"));
+                attempt(check.body, &venue, &command, evidence).await
+            }
             ended => ended,
         }
     })
@@ -75,6 +82,24 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
         run.warn(problem);
     }
     run.finish()
+}
+
+async fn attempt(body: checks::Body, venue: &Venue, command: &str, evidence: Evidence) -> Checked {
+    let stage = Stage::new(venue, command, evidence).await?;
+    match body(&stage).await {
+        // A lie counts even if the client never got as far as the rule.
+        ended @ (Ok(()) | Err(Finding::Inconclusive(_))) => stage.judge().await.and(ended),
+        ended => ended,
+    }
+}
+
+/// Each connection of a driver takes up to three sockets here, so a run can pass the usual limit of 1,024.
+fn allow_more_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
+    if current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }
 
 /// The client's name and version.

@@ -6,7 +6,7 @@ use kafka_txn::ErrorCode;
 use kafka_txn::testing::faults::Request;
 use kafka_txn::testing::{Api, Fault};
 
-use super::super::producer::{Producer, Settings};
+use super::super::producer::{LONG_OUTAGE, Producer, Settings};
 use super::super::seed::seed;
 use super::super::stage::{Stage, Topic, during, struck};
 use super::{applied_but, checks, outlast, refusal};
@@ -269,10 +269,12 @@ async fn mixed_failures(stage: &Stage<'_>) -> Checked {
     producer.send(&topic, 0).await?;
     doubt.settled().await;
     producer.send(&topic, 1).await?;
-    refused.settled().await;
+    // A client may also hold every partition back until the first is settled.
+    _ = tokio::time::timeout(LONG_OUTAGE, refused.settled()).await;
     doubt.remove();
     producer.flush().await?.either_way();
-    carry_on(producer, &topic).await
+    carry_on(producer, &topic).await?;
+    struck(&refused)
 }
 
 async fn refusal_after_lost_reply(stage: &Stage<'_>) -> Checked {
