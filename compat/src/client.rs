@@ -1,7 +1,6 @@
 //! What producers, consumers and admin clients have in common.
 
 use std::error::Error;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -84,10 +83,6 @@ pub struct Client<C: ClientContext = DefaultClientContext> {
 }
 
 crate::opaque_debug!(Client<C> where C: ClientContext);
-
-// A callback's panic leaves nothing half done, since none runs under a lock.
-impl<C: ClientContext + RefUnwindSafe> UnwindSafe for Client<C> {}
-impl<C: ClientContext + RefUnwindSafe> RefUnwindSafe for Client<C> {}
 
 /// Hands events to the program's context.
 pub(crate) struct Caller<C> {

@@ -85,3 +85,12 @@ macro_rules! opaque_debug {
     };
 }
 use opaque_debug;
+
+/// Programs catch panics around clients, as rust-rdkafka's types allow. These hold tokio's types, which do not.
+macro_rules! unwind_safe {
+    ($name:ty) => {
+        impl std::panic::UnwindSafe for $name {}
+        impl std::panic::RefUnwindSafe for $name {}
+    };
+}
+use unwind_safe;

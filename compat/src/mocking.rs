@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::marker::PhantomData;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -73,6 +72,8 @@ impl Script {
         )
     }
 }
+
+crate::unwind_safe!(Mock);
 
 impl Mock {
     fn start(brokers: i32) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
@@ -169,9 +170,6 @@ pub struct MockCluster<'c, C: ClientContext> {
 
 crate::opaque_debug!(MockCluster<'c, C> where C: ClientContext);
 
-impl<C: ClientContext + RefUnwindSafe> UnwindSafe for MockCluster<'_, C> {}
-impl<C: ClientContext + RefUnwindSafe> RefUnwindSafe for MockCluster<'_, C> {}
-
 /// What a broker can coordinate.
 #[derive(Debug)]
 pub enum MockCoordinator {
@@ -245,10 +243,12 @@ where
         self.mock.ensure_partition(topic, partition)?;
         let (key, mut script) = ((topic.to_owned(), partition), lock(&self.mock.script));
         let Some(broker) = broker_id.filter(|&id| id != -1) else {
-            return Ok(_ = script.leaderless.insert(key));
+            script.leaderless.insert(key);
+            return Ok(());
         };
         self.mock.cluster.move_leader(topic, partition, broker).map_err(refusal)?;
-        Ok(_ = script.leaderless.remove(&key))
+        script.leaderless.remove(&key);
+        Ok(())
     }
 
     /// Makes the leader send consumers to this broker.

@@ -23,7 +23,7 @@ FAILURES = (RunError, OSError, ValueError, KeyError, subprocess.SubprocessError)
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--peers", default="floor,rdkafka,kafka-txn", help="PEER or PEER:API; default: %(default)s")
+    add("--peers", default="floor,rdkafka,drop-in,kafka-txn", help="PEER or PEER:API; default: %(default)s")
     add("--add", action="append", default=[], metavar="NAME=COMMAND", help="one more contestant")
     add("--rows", default=",".join(ROWS), help="default: %(default)s")
     add("--rounds", type=int, default=3, help="runs of each contestant in each row; default: %(default)s")

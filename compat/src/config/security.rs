@@ -22,7 +22,7 @@ impl NativeClientConfig {
         self.text("security.protocol").starts_with("sasl")
     }
 
-    fn uses_tls(&self) -> bool {
+    pub(crate) fn uses_tls(&self) -> bool {
         self.text("security.protocol").ends_with("ssl")
     }
 

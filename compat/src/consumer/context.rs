@@ -42,7 +42,10 @@ pub trait ConsumerContext: ClientContext + Sized {
         let applied = match (&rebalance, is_incremental) {
             (Rebalance::Assign(list), true) => base_consumer.incremental_assign(list),
             (Rebalance::Assign(list), false) => base_consumer.assign(list),
-            (_, true) => Ok(base_consumer.give_up(tpl)),
+            (_, true) => {
+                base_consumer.give_up(tpl);
+                Ok(())
+            }
             (_, false) => base_consumer.unassign(),
         };
         if let Err(error) = applied {

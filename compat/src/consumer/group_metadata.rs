@@ -1,4 +1,3 @@
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 
 use kafka_txn::GroupOffsets;
@@ -19,8 +18,7 @@ pub struct ConsumerGroupMetadata {
 
 crate::opaque_debug!(ConsumerGroupMetadata);
 
-impl UnwindSafe for ConsumerGroupMetadata {}
-impl RefUnwindSafe for ConsumerGroupMetadata {}
+crate::unwind_safe!(ConsumerGroupMetadata);
 
 impl ConsumerGroupMetadata {
     pub(super) fn of(shared: &Arc<Shared>) -> Option<Self> {

@@ -13,7 +13,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30);
 
 pub(super) struct Health {
     pub(super) brokers: BTreeMap<Address, Broker>,
-    has_login: bool,
+    uses_tls: bool,
 }
 
 pub(super) struct Broker {
@@ -48,8 +48,8 @@ impl Default for Broker {
 }
 
 impl Health {
-    pub(super) fn new(has_login: bool) -> Self {
-        Self { brokers: BTreeMap::new(), has_login }
+    pub(super) fn new(uses_tls: bool) -> Self {
+        Self { brokers: BTreeMap::new(), uses_tls }
     }
 
     /// Takes the cluster's own list, and forgets the brokers that have left it.
@@ -79,8 +79,9 @@ impl Health {
         }
         let Activity::Failed(error) = activity else { return Vec::new() };
         let code = match error.kind() {
-            ErrorKind::Authentication if self.has_login => RDKafkaErrorCode::Authentication,
-            ErrorKind::Authentication => RDKafkaErrorCode::SSL,
+            // A refused login comes with the broker's code, and a refused certificate without one.
+            ErrorKind::Authentication if self.uses_tls && error.code().is_none() => RDKafkaErrorCode::SSL,
+            ErrorKind::Authentication => RDKafkaErrorCode::Authentication,
             _ if error.to_string().contains(UNRESOLVED) => RDKafkaErrorCode::Resolve,
             _ => RDKafkaErrorCode::BrokerTransportFailure,
         };

@@ -44,6 +44,8 @@ pub(crate) struct Link {
     password: Password,
 }
 
+crate::unwind_safe!(Link);
+
 impl Link {
     pub(crate) fn open(
         config: &NativeClientConfig,

@@ -12,6 +12,8 @@ pub(crate) struct IoThread {
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
+crate::unwind_safe!(IoThread);
+
 impl IoThread {
     pub(crate) fn start() -> io::Result<Self> {
         let (stop, stopped) = oneshot::channel();

@@ -39,7 +39,7 @@ impl Watch {
         let protocol = config.text("security.protocol");
         Self {
             events,
-            health: Mutex::new(Health::new(config.uses_sasl())),
+            health: Mutex::new(Health::new(config.uses_tls())),
             meters: (config.count("statistics.interval.ms") > 0).then(Mutex::default),
             contributor: Mutex::default(),
             is_outdated: Notify::new(),

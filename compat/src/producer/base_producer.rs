@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::Duration;
@@ -44,7 +43,7 @@ where
 {
     pub(super) outbox: Arc<Outbox>,
     transactions: Option<Transactions>,
-    opaques: Mutex<Slab<C::DeliveryOpaque>>,
+    opaques: Box<Mutex<Slab<C::DeliveryOpaque>>>,
     /// Collected, and next in line for the callback. Only the thread that holds this lock calls that.
     reports: Mutex<VecDeque<Report>>,
     reports_successes: bool,
@@ -53,16 +52,6 @@ where
 }
 
 crate::opaque_debug!(BaseProducer<C, Part> where Part: Partitioner, C: ProducerContext<Part>);
-
-impl<C: ProducerContext<Part> + RefUnwindSafe, Part: Partitioner + UnwindSafe> UnwindSafe
-    for BaseProducer<C, Part>
-{
-}
-impl<C: ProducerContext<Part> + RefUnwindSafe, Part: Partitioner + RefUnwindSafe> RefUnwindSafe
-    for BaseProducer<C, Part>
-{
-}
-impl<C: ProducerContext<Part>, Part: Partitioner + Unpin> Unpin for BaseProducer<C, Part> {}
 
 impl FromClientConfig for BaseProducer<DefaultProducerContext> {
     fn from_config(config: &ClientConfig) -> KafkaResult<Self> {

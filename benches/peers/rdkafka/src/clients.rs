@@ -138,10 +138,17 @@ impl Sender for Threaded {
         offer(record, |r| self.send(r), || std::thread::sleep(PAUSE));
     }
 
-    /// A flush with a timeout would sleep for all of it, since the producer's own thread takes the reports.
+    /// The wrapper's flush would sleep for all of its timeout, since the producer's own thread takes the reports.
+    #[cfg(feature = "librdkafka")]
+    #[allow(unsafe_code, reason = "without this call the peer would commit ten times a second")]
     fn drain(&self) {
-        while self.flush(Duration::ZERO).is_err() {
-            std::thread::yield_now();
-        }
+        // SAFETY: the handle lives as long as `self`.
+        let code = unsafe { rdkafka::bindings::rd_kafka_flush(self.client().native_ptr(), 60_000) };
+        assert_eq!(code as i32, 0);
+    }
+
+    #[cfg(not(feature = "librdkafka"))]
+    fn drain(&self) {
+        self.flush(TIMEOUT).unwrap();
     }
 }

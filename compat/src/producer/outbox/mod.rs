@@ -105,6 +105,8 @@ struct Destination {
     lanes: Vec<Lane>,
 }
 
+crate::unwind_safe!(Outbox);
+
 impl Outbox {
     pub(super) fn new(link: Link, config: &NativeClientConfig) -> Arc<Self> {
         let limits = Limits {
