@@ -75,6 +75,8 @@ pub(super) struct Shown {
     pub(super) first_identity: Option<(i64, i16)>,
 }
 
+crate::unwind_safe!(Transactions);
+
 impl Transactions {
     pub(super) fn new(id: &str, config: ProducerConfig, link: Link, outbox: Arc<Outbox>) -> Self {
         let shown =

@@ -154,7 +154,10 @@ fn a_panic_in_one_delivery_callback_loses_no_other_report() {
     let record = || BaseRecord::<(), _>::to(&bed.topic).payload("a");
     let base: BaseProducer<_> = bed.config(&[]).create_with_context(Clumsy::default()).unwrap();
     let threaded: ThreadedProducer<_> = bed.config(&[]).create_with_context(Clumsy::default()).unwrap();
-    (0..5).for_each(|_| base.send(record()).and_then(|()| threaded.send(record())).unwrap());
+    for _ in 0..5 {
+        base.send(record()).unwrap();
+        threaded.send(record()).unwrap();
+    }
     assert!(catch_unwind(AssertUnwindSafe(|| base.flush(LONG))).is_err());
     base.flush(LONG).unwrap();
     wait_until("the thread", || threaded.in_flight_count() == 0);
