@@ -52,7 +52,7 @@
 //! | `tls-graviola` | | TLS that needs no C compiler, on x86-64 and AArch64 |
 //! | `tls-ring`, `tls-aws-lc` | | TLS on those providers, which need one |
 //! | `tls` | | TLS on the rustls provider that the program installs |
-//! | `zstd-c` | | The reference zstd library, which is faster and needs a C compiler |
+//! | `zstd-c` | | The reference zstd library, which decompresses faster and needs a C compiler |
 //! | `raw` | | Raw batches and raw requests, for tools |
 //! | `testing` | | An in-process cluster, fault injection and a history checker |
 //! | `cli` | | The `kafka-txn` program |

@@ -221,9 +221,12 @@ fn decompression_bombs_are_refused() {
 #[test]
 fn a_size_that_a_stream_only_claims_is_not_allocated() {
     let huge_window = b"\x28\xb5\x2f\xfd\0\xf8\x09\0\0a";
-    for (codec, body) in
-        [(Compression::Snappy, &b"\x80\x80\x80\x10\0a"[..]), (Compression::Zstd, huge_window)]
-    {
+    let huge_content = b"\x28\xb5\x2f\xfd\x80\x38\0\0\0\x02\x09\0\0a";
+    for (codec, body) in [
+        (Compression::Snappy, &b"\x80\x80\x80\x10\0a"[..]),
+        (Compression::Zstd, huge_window),
+        (Compression::Zstd, huge_content),
+    ] {
         let mut plain = Vec::new();
         let error = Codecs::default().decompress(codec, body, &mut plain, 64 << 20).unwrap_err();
         assert!(error.kind() == ErrorKind::CorruptBatch && plain.capacity() < 1024, "{codec}: {error}");

@@ -16,7 +16,7 @@ pub enum Compression {
     Snappy,
     /// Fast, and the fastest to read.
     Lz4,
-    /// Small. The feature `zstd-c` makes it several times faster.
+    /// Small, and about as fast to write as lz4. The feature `zstd-c` makes it faster to read.
     Zstd,
 }
 

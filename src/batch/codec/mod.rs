@@ -99,6 +99,9 @@ impl fmt::Debug for Codecs {
     }
 }
 
+/// Level 3, the usual default, costs a third more and makes batches of small records no smaller.
+#[cfg(feature = "zstd")]
+const ZSTD_LEVEL: i32 = 1;
 const OVER_LIMIT: io::ErrorKind = io::ErrorKind::FileTooLarge;
 
 /// Appends all of `source` to `out`, unless that makes it longer than `limit`.

@@ -6,7 +6,7 @@ use ::zstd::bulk::Compressor;
 use ::zstd::stream::read::Decoder;
 use ::zstd::zstd_safe::{DCtx, ResetDirective, compress_bound};
 
-use super::read_capped;
+use super::{ZSTD_LEVEL, read_capped};
 
 #[derive(Default)]
 pub(super) struct Zstd {
@@ -18,7 +18,7 @@ impl Zstd {
     pub(super) fn compress(&mut self, plain: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
         let compressor = match &mut self.compressor {
             Some(compressor) => compressor,
-            empty => empty.insert(Compressor::new(::zstd::DEFAULT_COMPRESSION_LEVEL)?),
+            empty => empty.insert(Compressor::new(ZSTD_LEVEL)?),
         };
         out.reserve(compress_bound(plain.len()));
         compressor.compress_to_buffer(plain, out).map(drop)
