@@ -1,10 +1,10 @@
 //! One thing to wait on, from a thread or from a task on any executor.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::task::Wake;
 
 use event_listener::{Event, EventListener, Listener};
+use tokio::runtime::Handle;
 
 use crate::lock;
 use crate::util::Deadline;
@@ -14,7 +14,7 @@ type Callback = Arc<dyn Fn() + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Bell {
     event: Event,
-    nonempty_callback: Mutex<Option<Callback>>,
+    nonempty_callback: Mutex<Option<(Callback, Handle)>>,
 }
 
 impl Bell {
@@ -23,15 +23,19 @@ impl Bell {
         self.event.notify(usize::MAX);
     }
 
-    /// Rings because a queue is no longer empty. This runs the program's code, so no lock may be held.
-    pub(crate) fn announce(&self) {
+    /// Rings because a queue is no longer empty. The program's callback gets a task of its own, so any lock may be
+    /// held here, and its panic ends nothing else.
+    pub(crate) fn announce(self: &Arc<Self>) {
         self.ring();
-        let callback = lock(&self.nonempty_callback).clone();
-        // The panic has been printed, and must not end the client's own task.
-        let _ = callback.map(|callback| catch_unwind(AssertUnwindSafe(&*callback)));
+        let Some((_, runtime)) = lock(&self.nonempty_callback).clone() else { return };
+        let bell = self.clone();
+        runtime.spawn(async move {
+            let callback = lock(&bell.nonempty_callback).clone();
+            callback.into_iter().for_each(|(callback, _)| callback());
+        });
     }
 
-    pub(crate) fn set_nonempty_callback(&self, callback: Option<Callback>) {
+    pub(crate) fn set_nonempty_callback(&self, callback: Option<(Callback, Handle)>) {
         let replaced = std::mem::replace(&mut *lock(&self.nonempty_callback), callback);
         drop(replaced);
     }

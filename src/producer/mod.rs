@@ -95,12 +95,18 @@ impl Producer {
 
     /// Gives up on every record queued so far, by any clone. They fail as
     /// [`Cancelled`](crate::ErrorKind::Cancelled), except that one in flight gets its answer first, and may
-    /// succeed. Later sends work as usual.
+    /// succeed. A record that is sent before the future is ready may go with them.
     ///
     /// The call itself decides. The future waits for the results, except those of records that are in flight or
     /// being compressed.
     pub fn discard_queued(&self) -> impl Future<Output = ()> + Send + use<> {
         self.shared().discard()
+    }
+
+    /// Waits until the producer can send no more, and says why. After an orderly end that is
+    /// [`Closed`](crate::ErrorKind::Closed).
+    pub async fn failed(&self) -> Error {
+        self.shared().failed().await
     }
 
     /// Refuses further sends, from all clones, and waits for those that are queued, for at most the

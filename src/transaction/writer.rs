@@ -55,6 +55,12 @@ impl Writer {
         self.shared.stats()
     }
 
+    /// As [`Producer::failed`](crate::Producer::failed), for example when a successor has fenced this one. The end
+    /// of a transaction does not count.
+    pub async fn failed(&self) -> Error {
+        self.shared.failed().await
+    }
+
     /// Aborts the transaction, unless its end has been decided. Its commit then reports `why`, as
     /// [`Cancelled`](ErrorKind::Cancelled).
     pub fn doom(&self, why: &str) {

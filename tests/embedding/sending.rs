@@ -99,3 +99,17 @@ async fn a_writer_can_doom_only_its_own_transaction() {
     writer.doom("too late");
     transaction.commit().await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_producer_says_why_it_has_ended() {
+    let (_cluster, _, client) = start(Cluster::builder()).await;
+    let mut zombie = client.transactional_producer("id", ProducerConfig::new()).await.unwrap();
+    let transaction = zombie.begin().await.unwrap();
+    let _successor = client.transactional_producer("id", ProducerConfig::new()).await.unwrap();
+    transaction.send("t", Record::new("a")).await.unwrap();
+    assert_eq!(transaction.writer().failed().await.kind(), kafka_txn::ErrorKind::Fenced);
+
+    let producer = client.producer(ProducerConfig::new()).await.unwrap();
+    producer.close().await.unwrap();
+    assert_eq!(producer.failed().await.kind(), kafka_txn::ErrorKind::Closed);
+}

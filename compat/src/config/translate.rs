@@ -15,6 +15,7 @@ use crate::types::RDKafkaType;
 
 /// What stands for "no limit": about 25 days.
 const FOR_EVER: Duration = Duration::from_millis(i32::MAX as u64);
+const USUAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MIB: usize = 1 << 20;
 
 impl NativeClientConfig {
@@ -31,8 +32,10 @@ impl NativeClientConfig {
         if let Some(backoff) = self.time_if_set("retry.backoff.ms") {
             builder = builder.retry_backoff(backoff.min(self.time("retry.backoff.max.ms")));
         }
-        let of_records = self.time_if_set("request.timeout.ms").filter(|_| is_producer);
-        if let Some(timeout) = of_records.or(self.time_if_set("socket.timeout.ms")) {
+        // `request.timeout.ms` is only the broker's wait for its followers, so it can lengthen ours but not shorten it.
+        let of_records =
+            self.time_if_set("request.timeout.ms").filter(|it| is_producer && *it > USUAL_REQUEST_TIMEOUT);
+        if let Some(timeout) = of_records.max(self.time_if_set("socket.timeout.ms")) {
             builder = builder.request_timeout(timeout);
         }
         self.encrypt(builder).map_err(|error| error.to_string())

@@ -3,7 +3,7 @@
 //! A program may commit after every record. So while one commit is in flight, the calls that follow are merged
 //! into the next, and each still gets its own result.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -12,11 +12,13 @@ use kafka_txn::{GroupOffsets, Position, TopicPartition};
 use tokio::sync::oneshot;
 
 use super::membership::Group;
-use crate::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code, code_of};
+use crate::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use crate::topic_partition_list::{Offset, TopicPartitionList, TopicPartitionListElem};
 
-/// Calls whose result the program has not had yet.
-const MOST_CALLS: usize = 1_000_000;
+/// Calls that wait for the group.
+const MOST_CALLS: u64 = 1_000_000;
+/// A program that commits and never polls loses the oldest results beyond this many.
+const MOST_RESULTS: usize = 100_000;
 
 /// An offset to commit.
 #[derive(Clone)]
@@ -36,12 +38,16 @@ impl Mark {
         Some(Self::new(Position::new(offset), entry.metadata()))
     }
 
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.position.offset() == other.position.offset() && self.metadata == other.metadata
+    pub(super) fn adds_to(&self, committed: &Self) -> bool {
+        let (offset, before) = (self.position.offset(), committed.position.offset());
+        offset > before
+            || (offset == before && self.metadata.is_some() && self.metadata != committed.metadata)
     }
 }
 
 pub(super) type Marks = Vec<(TopicPartition, Mark)>;
+/// The partitions of a commit that failed.
+pub(super) type Failures = BTreeMap<TopicPartition, Code>;
 
 /// The entries that have a plain offset.
 pub(super) fn marks_of(list: &TopicPartitionList) -> Marks {
@@ -63,8 +69,8 @@ struct Call {
 struct Flight {
     calls: Vec<Call>,
     /// The partitions that were left out, since the member does not hold them.
-    refused: (BTreeSet<TopicPartition>, Code),
-    answer: BoxFuture<'static, Result<(), kafka_txn::Error>>,
+    refused: Failures,
+    answer: BoxFuture<'static, Failures>,
 }
 
 #[derive(Default)]
@@ -72,8 +78,9 @@ pub(super) struct Commits {
     waiting: Vec<Call>,
     flights: VecDeque<Flight>,
     pub(super) results: VecDeque<(KafkaResult<()>, TopicPartitionList)>,
-    /// The calls that wait or are in flight.
-    calls: usize,
+    /// How many calls there have been, and how many of them have their result.
+    pub(super) made: u64,
+    pub(super) answered: u64,
 }
 
 impl Commits {
@@ -83,8 +90,10 @@ impl Commits {
         caller: Option<oneshot::Sender<KafkaResult<()>>>,
         group: &Group,
     ) -> KafkaResult<()> {
-        self.ensure_room()?;
-        self.calls += 1;
+        if self.made - self.answered >= MOST_CALLS {
+            return Err(KafkaError::ConsumerCommit(Code::QueueFull));
+        }
+        self.made += 1;
         self.waiting.push(Call { marks, caller });
         if self.flights.is_empty() {
             self.launch(group);
@@ -92,20 +101,16 @@ impl Commits {
         Ok(())
     }
 
-    /// Gives the commit callback a failure that needs no broker.
-    pub(super) fn refuse(&mut self, code: Code) -> KafkaResult<()> {
-        self.ensure_room()?;
-        self.results.push_back((Err(KafkaError::ConsumerCommit(code)), TopicPartitionList::with_capacity(0)));
-        Ok(())
-    }
-
-    fn ensure_room(&self) -> KafkaResult<()> {
-        let is_full = self.calls + self.results.len() >= MOST_CALLS;
-        if is_full { Err(KafkaError::ConsumerCommit(Code::QueueFull)) } else { Ok(()) }
+    /// Queues a result for the commit callback.
+    pub(super) fn report(&mut self, result: KafkaResult<()>, offsets: TopicPartitionList) {
+        if self.results.len() >= MOST_RESULTS {
+            self.results.pop_front();
+        }
+        self.results.push_back((result, offsets));
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.calls == 0
+        self.answered == self.made
     }
 
     /// Ties the waiting calls to the partitions that the member holds. It must run before that changes, or a call
@@ -119,8 +124,8 @@ impl Commits {
         let (marks, refused): (Marks, Marks) =
             latest.into_iter().partition(|(key, _)| held.as_ref().is_none_or(|held| held.contains(key)));
         let why = if group.is_lost() { Code::AssignmentLost } else { Code::IllegalGeneration };
-        let refused = (refused.into_iter().map(|(key, _)| key).collect(), why);
-        self.flights.push_back(Flight { calls, refused, answer: group.commit(&marks) });
+        let refused = refused.into_iter().map(|(key, _)| (key, why)).collect();
+        self.flights.push_back(Flight { calls, refused, answer: group.commit(marks) });
     }
 
     /// Tells `committed` of each offset that the group has taken.
@@ -130,15 +135,16 @@ impl Commits {
         group: &Group,
         mut committed: impl FnMut(&TopicPartition, &Mark),
     ) {
-        while let Some(Poll::Ready(answer)) = self.flights.front_mut().map(|it| it.answer.as_mut().poll(cx))
-            && let Some(Flight { calls, refused: (refused, why), .. }) = self.flights.pop_front()
+        while let Some(Poll::Ready(mut failures)) =
+            self.flights.front_mut().map(|it| it.answer.as_mut().poll(cx))
+            && let Some(Flight { calls, refused, .. }) = self.flights.pop_front()
         {
-            let answer = answer.map_err(|error| code_of(&error));
-            self.calls -= calls.len();
+            failures.extend(refused);
+            self.answered += calls.len() as u64;
             for Call { marks, caller } in calls {
                 let (mut list, mut result) = (TopicPartitionList::with_capacity(marks.len()), Ok(()));
                 for (key, mark) in marks {
-                    let own = if refused.contains(&key) { Err(why) } else { answer };
+                    let own = failures.get(&key).map_or(Ok(()), |&code| Err(code));
                     own.iter().for_each(|()| committed(&key, &mark));
                     let mut entry = list.push(key, Offset::Offset(mark.position.offset()));
                     mark.metadata.iter().for_each(|metadata| entry.set_metadata(metadata));
@@ -148,7 +154,7 @@ impl Commits {
                 let result = result.map_err(KafkaError::ConsumerCommit);
                 match caller {
                     Some(caller) => _ = caller.send(result),
-                    None => self.results.push_back((result, list)),
+                    None => self.report(result, list),
                 }
             }
             if self.flights.is_empty() {

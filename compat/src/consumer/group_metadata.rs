@@ -1,4 +1,4 @@
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use kafka_txn::GroupOffsets;
 
@@ -13,7 +13,7 @@ pub struct ConsumerGroupMetadata {
     tied: GroupOffsets,
     member_id: Option<String>,
     held_any: bool,
-    consumer: Weak<Shared>,
+    consumer: Arc<Shared>,
 }
 
 crate::opaque_debug!(ConsumerGroupMetadata);
@@ -23,7 +23,7 @@ crate::unwind_safe!(ConsumerGroupMetadata);
 impl ConsumerGroupMetadata {
     pub(super) fn of(shared: &Arc<Shared>) -> Option<Self> {
         shared.with(|state| {
-            let (group, consumer) = (state.group.as_ref()?, Arc::downgrade(shared));
+            let (group, consumer) = (state.group.as_ref()?, shared.clone());
             Some(Self {
                 tied: group.no_offsets(),
                 member_id: group.member_id(),
@@ -34,7 +34,7 @@ impl ConsumerGroupMetadata {
     }
 
     fn present(&self) -> Option<Self> {
-        Self::of(&self.consumer.upgrade()?)
+        Self::of(&self.consumer)
     }
 
     /// Entries without a plain offset are left out.

@@ -9,7 +9,7 @@ use super::reader::Wanted;
 use crate::client::{exist, readable_end};
 use crate::topic_partition_list::{Offset, TopicPartitionList};
 
-/// Where partitions start that were assigned at the group's offset, or at a distance from the end.
+/// Where partitions of one topic start that were assigned at the group's offset, or at a distance from the end.
 pub(super) async fn starts(
     cluster: &Client,
     group: &str,
@@ -24,7 +24,11 @@ pub(super) async fn starts(
         }
     }
     let mut found = committed(cluster, group, &stored).await?;
-    if !tails.is_empty() {
+    if let Some(topic) = tails.keys().next().map(|key| key.topic().to_owned()) {
+        // A partition that does not exist has no tail yet, and reading it says so.
+        let count = cluster.find_topic(&topic).await?.map_or(0, |it| it.partitions().len());
+        let missing = tails.split_off(&TopicPartition::new(topic, count as i32));
+        found.extend(missing.into_keys().map(|key| (key, Mark::new(Position::new(0), ""))));
         for (key, marks) in cluster.watermarks(&Vec::from_iter(tails.keys().cloned())).await? {
             let offset =
                 readable_end(marks, isolation).saturating_sub(tails[&key]).max(marks.log_start_offset());

@@ -36,7 +36,7 @@ where
     where
         F: Fn() + Send + Sync + 'static,
     {
-        self.bell.set_nonempty_callback(Some(Arc::new(f)));
+        self.bell.set_nonempty_callback(Some((Arc::new(f), self.consumer.client.link.runtime.clone())));
     }
 }
 

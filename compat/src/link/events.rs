@@ -46,10 +46,7 @@ impl Events {
         Self { bell, queue, len, fatal, log_level }
     }
 
-    /// Queues an event without running the program's code. The caller then [announces](Bell::announce) if this
-    /// returns true, which is when the queue was empty.
-    #[must_use]
-    pub(crate) fn push_quietly(&self, event: Event) -> bool {
+    pub(crate) fn push(&self, event: Event) {
         let mut queue = lock(&self.queue);
         let was_empty = queue.is_empty();
         // A report of many partitions is large, and a newer one says the same and more.
@@ -61,11 +58,7 @@ impl Events {
         }
         queue.push_back(event);
         self.len.store(queue.len(), Ordering::Release);
-        was_empty
-    }
-
-    pub(crate) fn push(&self, event: Event) {
-        if self.push_quietly(event) {
+        if was_empty {
             self.bell.announce();
         }
     }

@@ -29,8 +29,10 @@ use crate::util::{Deadline, Timeout};
 
 /// For the calls that rust-rdkafka gives no timeout, and that wait for a broker only in rare cases.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// How long a drop may take to report the purged records, and again to end a transaction.
+/// How long a drop may take to report the purged records.
 const DROP_WAIT: Duration = Duration::from_millis(500);
+/// How long it may take to end a transaction.
+const ABORT_WAIT: Duration = Duration::from_secs(5);
 
 /// A producer that must be [polled](Self::poll) for its delivery reports. Until then a record counts against the
 /// queue's limits.
@@ -303,6 +305,6 @@ where
         if !std::thread::panicking() {
             let _ = self.flush(DROP_WAIT);
         }
-        self.transactions.iter().for_each(|transactions| transactions.close(&self.waiter(DROP_WAIT)));
+        self.transactions.iter().for_each(|transactions| transactions.close(&self.waiter(ABORT_WAIT)));
     }
 }

@@ -86,15 +86,21 @@ impl Transactions {
 
     /// One call at a time, also when a delivery callback makes another from inside the first.
     fn enter(&self) -> KafkaResult<MutexGuard<'_, State>> {
-        if let Some((code, reason)) = self.link.events.fatal() {
-            return Err(failure(Class::Fatal, *code, reason));
-        }
-        match self.state.try_lock() {
-            Ok(state) => Ok(state),
-            Err(TryLockError::Poisoned(state)) => Ok(state.into_inner()),
+        let state = match self.state.try_lock() {
+            Ok(state) => state,
+            Err(TryLockError::Poisoned(state)) => state.into_inner(),
             Err(TryLockError::WouldBlock) => {
-                Err(failure(Class::Misuse, Code::Conflict, "another transactional call is in progress"))
+                return Err(failure(
+                    Class::Misuse,
+                    Code::Conflict,
+                    "another transactional call is in progress",
+                ));
             }
+        };
+        // A commit tells its own outcome, which may be a success from before the producer's end.
+        match self.link.events.fatal().filter(|_| !matches!(*state, State::Committing(_))) {
+            Some((code, reason)) => Err(failure(Class::Fatal, *code, reason)),
+            None => Ok(state),
         }
     }
 

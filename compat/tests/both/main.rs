@@ -17,6 +17,7 @@ mod mocking;
 mod partition_lists;
 mod partition_queues;
 mod partitioning;
+mod races;
 mod rebalancing;
 mod runtimes;
 mod security;

@@ -2,9 +2,10 @@ use kafka_txn::testing::{Api, Fault};
 use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::Producer;
 
 use crate::network::Network;
-use crate::support::{Bed, Step, list, next, partitions, poll_until, take, wait_until};
+use crate::support::{Bed, LONG, Step, list, next, partitions, poll_until, take, wait_until};
 
 #[test]
 fn dropping_a_consumer_commits_only_what_the_program_was_given() {
@@ -75,4 +76,34 @@ fn a_member_that_a_refusal_ended_joins_again() {
         KafkaError::MessageConsumption(Code::GroupAuthorizationFailed)
     );
     assert_eq!(rdkafka::Message::offset(&next(&consumer)), 0);
+}
+
+#[test]
+fn the_nonempty_callback_never_runs_on_a_thread_that_calls_the_consumer() {
+    let bed = Bed::new(1);
+    bed.fill(0, 0..2);
+    let (tell, threads) = std::sync::mpsc::channel();
+    let mut consumer = bed.assigned(&[(0, Offset::Beginning)], &[]);
+    next(&consumer);
+    let partition = list(&bed.topic, &[(0, Offset::Invalid)]);
+    consumer.pause(&partition).unwrap();
+    consumer.set_nonempty_callback(move || _ = tell.send(std::thread::current().id()));
+    consumer.resume(&partition).unwrap();
+    assert_ne!(threads.recv_timeout(LONG).unwrap(), std::thread::current().id());
+}
+
+#[test]
+fn metadata_from_before_the_assignment_is_fenced_once_the_consumer_is_gone() {
+    let bed = Bed::new(1);
+    bed.fill(0, 0..1);
+    let (consumer, producer) = (bed.subscribed(&[]), bed.producer(&[("transactional.id", &bed.group)]));
+    let early = consumer.group_metadata().unwrap();
+    next(&consumer);
+    producer.init_transactions(LONG).unwrap();
+    producer.begin_transaction().unwrap();
+    let send =
+        || producer.send_offsets_to_transaction(&list(&bed.topic, &[(0, Offset::Offset(1))]), &early, LONG);
+    assert_eq!(send(), Ok(()));
+    drop(consumer);
+    assert!(matches!(send(), Err(KafkaError::Transaction(error)) if error.txn_requires_abort()));
 }

@@ -171,6 +171,10 @@ impl Shared {
         self.gate.close(Error::new(ErrorKind::Closed, "the producer is closed"));
     }
 
+    pub(crate) async fn failed(&self) -> Error {
+        self.wait_for(|it| it.status.fatal.clone().or_else(|| it.exited.then(stopped))).await
+    }
+
     pub(crate) async fn exited(&self) {
         self.wait_for(|published| published.exited.then_some(())).await;
     }

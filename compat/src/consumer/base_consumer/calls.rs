@@ -39,16 +39,12 @@ impl<C: ConsumerContext> BaseConsumer<C> {
 
     fn move_to(&self, key: &TopicPartition, offset: Offset) -> Result<(), Code> {
         offset.to_raw().ok_or(Code::InvalidArgument)?;
-        self.shared
-            .change(|state| state.reader.seek(key, offset, &mut state.news))
-            .then_some(())
-            .ok_or(Code::State)
+        self.shared.change(|state| state.reader.seek(key, offset)).then_some(()).ok_or(Code::State)
     }
 
     fn set_paused(&self, partitions: &TopicPartitionList, paused: bool) -> KafkaResult<()> {
         let keys = partitions.keys();
-        self.shared
-            .with(|state| keys.iter().for_each(|key| state.reader.set_paused(key, paused, &mut state.news)));
+        self.shared.with(|state| keys.iter().for_each(|key| state.reader.set_paused(key, paused)));
         Ok(())
     }
 

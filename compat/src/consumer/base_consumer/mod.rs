@@ -24,6 +24,8 @@ use crate::util::{Deadline, Timeout};
 
 /// How long a drop waits for the last commit and for the group, not counting the program's callbacks.
 const DROP_WAIT: Duration = Duration::from_secs(10);
+/// A commit callback that commits again must not keep a poll from its records.
+const RESULTS_PER_POLL: usize = 1000;
 
 /// A consumer that must be [polled](Self::poll), for records and for its callbacks. A member that is not polled for
 /// `max.poll.interval.ms` loses its partitions.
@@ -42,7 +44,7 @@ crate::opaque_debug!(BaseConsumer<C> where C: ConsumerContext);
 /// What one look at a queue gave.
 pub(super) enum Polled<'a> {
     Item(KafkaResult<BorrowedMessage<'a>>),
-    /// A rebalance or a commit callback has run, and the program may want to act on it.
+    /// A rebalance callback has run, and the program may want to act on it.
     CalledBack,
 }
 
@@ -65,7 +67,7 @@ where
     C: ConsumerContext,
 {
     /// Runs the callbacks that are due, and gives the next record or error if one comes in time. With a timeout, it
-    /// also returns `None` after a rebalance or a commit callback.
+    /// also returns `None` after a rebalance.
     #[inline]
     pub fn poll<T: Into<Timeout>>(&self, timeout: T) -> Option<KafkaResult<BorrowedMessage<'_>>> {
         let timeout = timeout.into();
@@ -81,10 +83,19 @@ where
 
     #[inline]
     pub(super) fn look(&self) -> Option<Polled<'_>> {
-        let (callback, events) = (self.shared.next_callback(), &self.client.link.events);
-        if let Some(callback) = callback {
+        let (events, mut results) = (&self.client.link.events, 0);
+        while let Some(callback) = self.shared.next_callback() {
+            let is_rebalance = matches!(callback, Callback::Rebalance(_));
             self.call_back(callback);
-            return Some(Polled::CalledBack);
+            results += 1;
+            if is_rebalance || results == RESULTS_PER_POLL {
+                // A program that polls until `None` must hear that there may be more.
+                self.shared.call_back_later();
+                if is_rebalance {
+                    return Some(Polled::CalledBack);
+                }
+                break;
+            }
         }
         for _ in 0..events.len() {
             if let Some(error) = events.pop().and_then(|event| self.client.caller.serve(event)) {
@@ -164,7 +175,11 @@ where
     where
         F: Fn() + Send + Sync + 'static,
     {
-        self.client.link.events.bell.set_nonempty_callback(Some(Arc::new(f)));
+        self.client
+            .link
+            .events
+            .bell
+            .set_nonempty_callback(Some((Arc::new(f), self.client.link.runtime.clone())));
     }
 }
 

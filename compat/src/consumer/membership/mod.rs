@@ -8,14 +8,13 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use kafka_txn::{Assignor, ErrorKind, GroupConfig, GroupOffsets, TopicPartition, Topics};
 pub(super) use member::Change;
 use member::Member;
 
 use super::RebalanceProtocol;
-use super::commits::{Marks, add_to};
-use super::shared::News;
+use super::commits::{Failures, Marks, add_to};
 use crate::config::NativeClientConfig;
 use crate::error::{RDKafkaErrorCode as Code, code_of};
 use crate::link::Link;
@@ -23,6 +22,9 @@ use crate::statistics::{Aged, ConsumerGroup};
 
 /// After a refusal that ends a membership, such as a missing ACL.
 const PAUSE_BEFORE_REJOINING: Duration = Duration::from_secs(1);
+
+/// What brokers take by default.
+const LONGEST_METADATA: usize = 4096;
 
 pub(super) struct Group {
     pub(super) id: String,
@@ -38,6 +40,9 @@ pub(super) struct Group {
     /// The next membership waits for this, or a static member would fence itself.
     farewell: Option<BoxFuture<'static, ()>>,
     rests_until: Instant,
+    /// Tied to the last membership, so that what was read under it can never be committed in a transaction, which a
+    /// broker would not fence.
+    former: Option<GroupOffsets>,
     state: Aged,
     latest_change: Aged,
     changes: i64,
@@ -67,6 +72,7 @@ impl Group {
             member: None,
             farewell: None,
             rests_until: Instant::now(),
+            former: None,
             state: Aged::new("init"),
             latest_change: Aged::new(""),
             changes: 0,
@@ -98,11 +104,11 @@ impl Group {
     }
 
     /// Takes the membership's events, which counts as the program's poll.
-    pub(super) fn listen(&mut self, waker: &Waker, news: &mut News) {
+    pub(super) fn listen(&mut self, waker: &Waker) {
         let Some(member) = &mut self.member else { return };
         let idle = std::mem::replace(&mut member.polled_at, Instant::now()).elapsed();
         if idle > self.poll_limit && !member.is_quitting {
-            news.error(
+            self.link.events.error(
                 Code::PollExceeded,
                 format_args!("`max.poll.interval.ms` passed without a poll: it took {idle:?}"),
             );
@@ -112,16 +118,16 @@ impl Group {
             match polled {
                 Poll::Ready(Ok(event)) => member.take(event),
                 Poll::Ready(Err(error)) if member.consumer.failure().is_none() => {
-                    news.error(code_of(&error), error)
+                    self.link.events.error(code_of(&error), error)
                 }
                 Poll::Ready(Err(_)) if member.is_quitting => break,
                 Poll::Ready(Err(error)) => {
                     (member.is_quitting, self.rests_until) = (true, Instant::now() + PAUSE_BEFORE_REJOINING);
                     if error.kind() == ErrorKind::Fenced {
                         self.topics = None;
-                        news.fatal(Code::FencedInstanceId, error);
+                        self.link.events.set_fatal(Code::FencedInstanceId, error);
                     } else {
-                        news.error(code_of(&error), error);
+                        self.link.events.error(code_of(&error), error);
                     }
                 }
                 Poll::Pending => break,
@@ -133,8 +139,11 @@ impl Group {
     }
 
     /// Leaves once the program has given everything up, and joins if there is a subscription. Returns whether it joined.
-    pub(super) fn leave_or_join(&mut self, news: &mut News) -> bool {
+    pub(super) fn leave_or_join(&mut self) -> bool {
         if let Some(member) = self.member.take_if(|it| it.is_quitting && it.departure.is_none()) {
+            if member.announced_in.is_some() {
+                self.former = Some(member.consumer.offsets_at([]));
+            }
             self.farewell = Some(member.consumer.close().map(drop).boxed());
         }
         let is_due = self.is_out() && self.rests_until <= Instant::now();
@@ -143,7 +152,7 @@ impl Group {
             Ok(consumer) => self.member = Some(Member::new(consumer, self.is_eager, self.is_classic)),
             Err(error) => {
                 self.topics = None;
-                news.error(code_of(&error), error);
+                self.link.events.error(code_of(&error), error);
             }
         }
         self.member.is_some()
@@ -211,16 +220,52 @@ impl Group {
         self.committer().map(|member| member.consumer.assignment().into_iter().collect())
     }
 
-    pub(super) fn no_offsets(&self) -> GroupOffsets {
-        self.committer().map_or_else(|| GroupOffsets::new(&self.id), |member| member.consumer.offsets_at([]))
+    /// A consumer that assigns partitions without a subscription reads on its own account from then on.
+    pub(super) fn note_assignment(&mut self) {
+        self.former.take_if(|_| self.member.is_none() && self.topics.is_none());
     }
 
-    pub(super) fn commit(&self, marks: &Marks) -> BoxFuture<'static, Result<(), kafka_txn::Error>> {
-        let (offsets, cluster) = (add_to(self.no_offsets(), marks), self.link.cluster.clone());
-        match self.committer() {
-            Some(member) => member.consumer.commit(offsets).boxed(),
-            None => async move { cluster.commit_offsets(offsets).await }.boxed(),
-        }
+    /// What a transaction's offsets are added to.
+    pub(super) fn no_offsets(&self) -> GroupOffsets {
+        let tied = self.committer().map(|member| member.consumer.offsets_at([]));
+        tied.or_else(|| self.former.clone()).unwrap_or_else(|| GroupOffsets::new(&self.id))
+    }
+
+    /// An error names no partition, and these may be the offsets of many calls. So whatever a broker may refuse for
+    /// reasons of its own is sent alone.
+    pub(super) fn commit(&self, marks: Marks) -> BoxFuture<'static, Failures> {
+        let failed = |marks: Marks, result: Result<(), kafka_txn::Error>| -> Failures {
+            result
+                .err()
+                .into_iter()
+                .flat_map(|error| marks.iter().map(move |it| (it.0.clone(), code_of(&error))))
+                .collect()
+        };
+        let Some(member) = self.committer() else {
+            let (cluster, none) = (self.link.cluster.clone(), GroupOffsets::new(&self.id));
+            return Box::pin(async move {
+                let commit = |marks: &Marks| cluster.commit_offsets(add_to(none.clone(), marks));
+                match commit(&marks).await {
+                    Err(error) if marks.len() > 1 && !error.is_retriable() => {
+                        let singly = marks
+                            .into_iter()
+                            .map(|it| vec![it])
+                            .map(|one| commit(&one).map(|it| failed(one, it)));
+                        join_all(singly.collect::<Vec<_>>()).await.into_iter().flatten().collect()
+                    }
+                    result => failed(marks, result),
+                }
+            });
+        };
+        let (long, usual): (Marks, Marks) = marks
+            .into_iter()
+            .partition(|(_, mark)| mark.metadata.as_ref().is_some_and(|it| it.len() > LONGEST_METADATA));
+        let commit = |marks: Marks| {
+            member.consumer.commit(add_to(self.no_offsets(), &marks)).map(move |it| failed(marks, it))
+        };
+        let commits: Vec<_> =
+            [usual].into_iter().chain(long.into_iter().map(|it| vec![it])).map(commit).collect();
+        join_all(commits).map(|failures| failures.into_iter().flatten().collect()).boxed()
     }
 
     pub(super) fn statistics(&mut self, assigned: usize) -> ConsumerGroup {

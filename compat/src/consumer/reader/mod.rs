@@ -14,10 +14,9 @@ use queues::Queue;
 use slab::Slab;
 
 use super::commits::{Mark, Marks};
-use super::shared::News;
-use crate::bell::Bell;
 use crate::config::NativeClientConfig;
 use crate::error::{RDKafkaErrorCode as Code, code_of};
+use crate::link::Events;
 use crate::topic_partition_list::{Offset, TopicPartitionList};
 
 /// A start that has to be looked up, with the number of the lookup.
@@ -27,6 +26,7 @@ pub(super) struct Reader {
     fetcher: kafka_txn::Consumer,
     /// Wakes the consumer's background task.
     waker: Waker,
+    events: Arc<Events>,
     partitions: Slab<Partition>,
     places: BTreeMap<TopicPartition, usize>,
     paused: BTreeSet<TopicPartition>,
@@ -34,6 +34,9 @@ pub(super) struct Reader {
     formerly_assigned: BTreeSet<TopicPartition>,
     main: Queue,
     split: BTreeMap<TopicPartition, Queue>,
+    /// Whether any queue is stalled.
+    has_stalled: bool,
+    buffer_bytes: usize,
     lookups_made: u64,
     reset: OutOfRange,
     isolation: kafka_txn::Isolation,
@@ -45,7 +48,7 @@ impl Reader {
     pub(super) fn new(
         fetcher: kafka_txn::Consumer,
         config: &NativeClientConfig,
-        bell: Arc<Bell>,
+        events: Arc<Events>,
         waker: Waker,
     ) -> Self {
         Self {
@@ -55,7 +58,10 @@ impl Reader {
             places: BTreeMap::new(),
             paused: BTreeSet::new(),
             formerly_assigned: BTreeSet::new(),
-            main: Queue::new(bell),
+            main: Queue::new(events.bell.clone()),
+            events,
+            has_stalled: false,
+            buffer_bytes: config.count("queued.max.messages.kbytes").saturating_mul(1024),
             split: BTreeMap::new(),
             lookups_made: 0,
             reset: config.out_of_range(),
@@ -84,11 +90,11 @@ impl Reader {
     }
 
     /// The partition must not be assigned yet.
-    pub(super) fn assign(&mut self, key: &TopicPartition, offset: Offset, news: &mut News) {
+    pub(super) fn assign(&mut self, key: &TopicPartition, offset: Offset) {
         let place = self.partitions.insert(Partition::new(key.clone(), offset));
         self.places.insert(key.clone(), place);
         self.forget_abandoned_queue(key);
-        self.seek(key, offset, news);
+        self.seek(key, offset);
     }
 
     /// Returns the stored offset, unless that was committed.
@@ -110,7 +116,7 @@ impl Reader {
     }
 
     /// Returns whether the partition is assigned.
-    pub(super) fn seek(&mut self, key: &TopicPartition, offset: Offset, news: &mut News) -> bool {
+    pub(super) fn seek(&mut self, key: &TopicPartition, offset: Offset) -> bool {
         let Some(&place) = self.places.get(key) else { return false };
         // A fresh start also drops the watermarks, which could make an end that has moved look reached.
         self.stop(place);
@@ -118,9 +124,9 @@ impl Reader {
         (partition.sought, partition.position, partition.stored, partition.end_told) =
             (offset, None, None, None);
         match offset {
-            Offset::Beginning => self.fetch(place, kafka_txn::Start::Beginning, news),
-            Offset::End => self.fetch(place, kafka_txn::Start::End, news),
-            Offset::Offset(offset) => self.fetch(place, kafka_txn::Start::Offset(offset), news),
+            Offset::Beginning => self.fetch(place, kafka_txn::Start::Beginning),
+            Offset::End => self.fetch(place, kafka_txn::Start::End),
+            Offset::Offset(offset) => self.fetch(place, kafka_txn::Start::Offset(offset)),
             Offset::Stored | Offset::Invalid | Offset::OffsetTail(_) => {
                 self.lookups_made += 1;
                 partition.start = Start::Wanted(self.lookups_made);
@@ -129,25 +135,25 @@ impl Reader {
         true
     }
 
-    fn fetch(&mut self, place: usize, start: kafka_txn::Start, news: &mut News) {
+    fn fetch(&mut self, place: usize, start: kafka_txn::Start) {
         let partition = &mut self.partitions[place];
         partition.start = match self.fetcher.assign(partition.key.clone(), start) {
             Ok(()) => Start::Fetching(self.fetcher.known_position(&partition.key).map(Position::offset)),
             Err(error) => {
-                news.error(code_of(&error), error);
+                self.events.error(code_of(&error), error);
                 Start::Missing
             }
         };
         self.waker.wake_by_ref();
-        self.halt_as_needed(place, news);
+        self.halt_as_needed(place);
     }
 
     pub(super) fn wanted(&self) -> Vec<Wanted> {
-        let wanted = |(_, it): (_, &Partition)| match it.start {
+        let wanted = |it: &Partition| match it.start {
             Start::Wanted(number) => Some((it.key.clone(), it.sought, number)),
             _ => None,
         };
-        self.partitions.iter().filter_map(wanted).collect()
+        self.places.values().map(|&place| &self.partitions[place]).filter_map(wanted).collect()
     }
 
     pub(super) fn lookups_made(&self) -> u64 {
@@ -155,7 +161,7 @@ impl Reader {
     }
 
     /// Takes the answer to a lookup, unless the partition has been moved or unassigned since.
-    pub(super) fn found(&mut self, (key, asked, number): &Wanted, found: Option<Mark>, news: &mut News) {
+    pub(super) fn found(&mut self, (key, asked, number): &Wanted, found: Option<Mark>) {
         let current = self.places.get(key).filter(|&&it| self.partitions[it].start == Start::Wanted(*number));
         let Some(&place) = current else { return };
         let start = match (&found, self.reset) {
@@ -164,24 +170,26 @@ impl Reader {
             (None, OutOfRange::End) => kafka_txn::Start::End,
             (None, _) => {
                 self.partitions[place].start = Start::Missing;
-                return news.error(Code::AutoOffsetReset, format_args!("the group has no offset for {key}"));
+                return self
+                    .events
+                    .error(Code::AutoOffsetReset, format_args!("the group has no offset for {key}"));
             }
         };
         if !matches!(asked, Offset::OffsetTail(_)) {
             self.partitions[place].committed = found;
         }
-        self.fetch(place, start, news);
+        self.fetch(place, start);
     }
 
-    pub(super) fn set_paused(&mut self, key: &TopicPartition, paused: bool, news: &mut News) {
+    pub(super) fn set_paused(&mut self, key: &TopicPartition, paused: bool) {
         _ = if paused { self.paused.insert(key.clone()) } else { self.paused.remove(key) };
-        self.places.get(key).copied().into_iter().for_each(|place| self.halt_as_needed(place, news));
+        self.places.get(key).copied().into_iter().for_each(|place| self.halt_as_needed(place));
     }
 
-    pub(super) fn recall(&mut self, key: &TopicPartition, news: &mut News) {
+    pub(super) fn recall(&mut self, key: &TopicPartition) {
         let Some(&place) = self.places.get(key) else { return };
         self.partitions[place].is_recalled = true;
-        self.halt_as_needed(place, news);
+        self.halt_as_needed(place);
     }
 
     fn catch_up(&mut self, place: usize) {
@@ -210,6 +218,12 @@ impl Reader {
         stored.ok_or_else(|| {
             if self.formerly_assigned.contains(key) { Code::State } else { Code::UnknownPartition }
         })
+    }
+
+    /// An explicit commit overtakes what was stored before it.
+    pub(super) fn overtake(&mut self, key: &TopicPartition, mark: &Mark) {
+        self.partition(key)
+            .map(|it| it.stored.take_if(|stored| stored.position.offset() < mark.position.offset()));
     }
 
     pub(super) fn committed(&mut self, key: &TopicPartition, mark: &Mark) {

@@ -90,8 +90,8 @@ impl Partition {
         }
     }
 
-    /// The stored offset, unless it is the one that was committed.
+    /// The stored offset, if it is past the committed one. Only an explicit commit moves that back.
     pub(super) fn uncommitted(&self) -> Option<&Mark> {
-        self.stored.as_ref().filter(|stored| self.committed.as_ref().is_none_or(|it| !it.is_like(stored)))
+        self.stored.as_ref().filter(|stored| self.committed.as_ref().is_none_or(|it| stored.adds_to(it)))
     }
 }

@@ -44,6 +44,9 @@ impl Shared {
                 return Err(Code::State);
             }
             let keys = added.keys();
+            if !keys.is_empty() {
+                group.note_assignment();
+            }
             let is_valid = added.entries().all(|it| it.offset().to_raw().is_some() && it.partition() >= 0);
             if !is_valid || BTreeSet::from_iter(&keys).len() < keys.len() {
                 return Err(Code::InvalidArgument);
@@ -56,7 +59,7 @@ impl Shared {
                 Some(removed) => state.unassign(removed),
                 None => state.unassign(&state.reader.keys()),
             }
-            added.entries().for_each(|it| state.reader.assign(it.key(), it.offset(), &mut state.news));
+            added.entries().for_each(|it| state.reader.assign(it.key(), it.offset()));
             self.release(state);
             Ok(())
         })
@@ -108,7 +111,7 @@ impl State {
         if let Some(group) = committer.filter(|_| !marks.is_empty())
             && let Err(error) = self.commits.push(marks, None, group)
         {
-            self.news.error(Code::QueueFull, error);
+            self.commits.report(Err(error), TopicPartitionList::with_capacity(0));
         }
     }
 }

@@ -1,17 +1,19 @@
 //! What a consumer does between polls. None of it counts as a poll, so a program that hangs loses its partitions.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, join_all, select};
 use kafka_txn::ErrorKind;
 use tokio::time::sleep;
 
 use super::{Shared, State};
 use crate::config::NativeClientConfig;
 use crate::consumer::lookups;
+use crate::consumer::reader::Wanted;
 use crate::error::code_of;
 
 const PAUSE_AFTER_FAILED_LOOKUP: Duration = Duration::from_secs(1);
@@ -49,20 +51,23 @@ impl Shared {
         }
     }
 
-    fn step(&self, State { reader, group, commits, news, is_closing, .. }: &mut State, cx: &mut Context<'_>) {
-        reader.survey(news);
-        let Some(group) = group else { return };
-        let had_results = !commits.results.is_empty();
+    fn step(&self, state: &mut State, cx: &mut Context<'_>) {
+        let State { reader, group: Some(group), commits, is_closing, .. } = state else { return };
+        reader.survey();
+        let (had_results, answered) = (!commits.results.is_empty(), commits.answered);
         commits.poll(cx, group, |key, mark| reader.committed(key, mark));
         if !had_results && !commits.results.is_empty() {
-            self.alarms.callback.store(true, Ordering::SeqCst);
-            news.announce(&self.alarms.bell);
+            self.alarms.call_back();
         }
-        // The next poll joins again, if there is a subscription.
+        // A lookup may be waiting for these.
+        if commits.answered != answered {
+            self.nudge.ring();
+        }
         let has_left = group.poll_farewell(cx);
-        self.alarms.group.fetch_or(has_left, Ordering::SeqCst);
-        if has_left || *is_closing {
+        if *is_closing {
             self.alarms.bell.ring();
+        } else if has_left {
+            self.listen(state);
         }
     }
 
@@ -70,32 +75,55 @@ impl Shared {
     async fn look_up_starts(self: Arc<Self>, group: String) {
         let mut looked_up = 0;
         loop {
-            looked_up = self.newer_wish_than(looked_up).await;
+            let newer_than =
+                |known| self.until(move |state| Some(state.reader.lookups_made()).filter(|&it| it > known));
+            looked_up = newer_than(looked_up).await;
             while let wanted @ [_, ..] = &self.with(|state| state.reader.wanted())[..] {
-                let lookup =
-                    std::pin::pin!(lookups::starts(&self.link.cluster, &group, self.link.isolation, wanted));
-                match select(lookup, std::pin::pin!(self.newer_wish_than(looked_up))).await {
-                    Either::Left((Ok(mut found), _)) => self.with(|State { reader, news, .. }| {
-                        wanted.iter().for_each(|it| reader.found(it, found.remove(&it.0), news));
-                    }),
-                    Either::Left((Err(error), _)) => {
-                        if error.kind() != ErrorKind::TimedOut {
-                            self.link.events.error(code_of(&error), error);
-                        }
-                        sleep(PAUSE_AFTER_FAILED_LOOKUP).await;
-                    }
-                    Either::Right(_) => break,
+                if let Either::Right(_) =
+                    select(pin!(self.look_up(&group, wanted)), pin!(newer_than(looked_up))).await
+                {
+                    break;
                 }
             }
         }
     }
 
-    async fn newer_wish_than(&self, known: u64) -> u64 {
+    /// Each topic is asked about by itself, so that one that fails holds up no other.
+    async fn look_up(&self, group: &str, wanted: &[Wanted]) {
+        // The group's offsets must include what this consumer has committed so far, or it would read that again.
+        let made = self.with(|state| state.commits.made);
+        self.until(|state| (state.commits.answered >= made).then_some(())).await;
+        let of_topic = async |wanted: &[Wanted]| match lookups::starts(
+            &self.link.cluster,
+            group,
+            self.link.isolation,
+            wanted,
+        )
+        .await
+        {
+            Ok(mut found) => {
+                self.with(|state| wanted.iter().for_each(|it| state.reader.found(it, found.remove(&it.0))));
+            }
+            Err(error) => {
+                if error.kind() != ErrorKind::TimedOut {
+                    self.link.events.error(code_of(&error), error);
+                }
+                sleep(PAUSE_AFTER_FAILED_LOOKUP).await;
+            }
+        };
+        let mut lookups = Vec::new();
+        for wanted in wanted.chunk_by(|one, other| one.0.topic() == other.0.topic()) {
+            lookups.push(of_topic(wanted));
+        }
+        join_all(lookups).await;
+    }
+
+    async fn until<T>(&self, look: impl Fn(&mut State) -> Option<T>) -> T {
         loop {
             let nudged = self.nudge.listen();
-            match self.with(|state| state.reader.lookups_made()) {
-                latest if latest > known => return latest,
-                _ => nudged.await,
+            match self.with(&look) {
+                Some(found) => return found,
+                None => nudged.await,
             }
         }
     }
@@ -105,7 +133,14 @@ impl Shared {
         loop {
             sleep(tick).await;
             self.alarms.group.store(true, Ordering::SeqCst);
-            self.with(|state| state.reader.ring_all());
+            self.with(|state| {
+                state.reader.stall_unread_queues();
+                state.reader.ring_all();
+                // Without a member this only joins, which may have been put off.
+                if state.group.as_ref().is_some_and(|group| group.is_out()) {
+                    self.listen(state);
+                }
+            });
         }
     }
 
@@ -115,7 +150,6 @@ impl Shared {
             self.change(|State { reader, group, commits, .. }| {
                 let group = group.as_ref().filter(|group| commits.is_idle() && !group.is_lost())?;
                 let marks = Some(reader.uncommitted()).filter(|marks| !marks.is_empty())?;
-                // If the program has a million results still to poll for, the next interval tries again.
                 commits.push(marks, None, group).ok()
             });
         }

@@ -1,12 +1,10 @@
 //! A consumer's state, which the program's threads and its [`background`] tasks share under one lock.
 //!
-//! None of the program's code runs under that lock. Whatever would call it is collected as [`News`], or handed to the
-//! poll as a [`Callback`].
+//! None of the program's code runs under that lock. Whatever would call it is handed to the poll as a [`Callback`].
 
 mod assigning;
 mod background;
 
-use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
@@ -40,7 +38,6 @@ pub(super) struct State {
     commits: Commits,
     commits_by_itself: bool,
     is_closing: bool,
-    pub(super) news: News,
 }
 
 /// What a poll must do before it takes a record. These let most polls skip the group altogether.
@@ -53,55 +50,16 @@ struct Alarms {
 }
 
 impl Wake for Alarms {
-    /// The membership has news. This runs on the client's thread, outside every lock.
+    /// The membership has news.
     fn wake(self: Arc<Self>) {
         self.group.store(true, Ordering::SeqCst);
-        self.callback.store(true, Ordering::SeqCst);
-        self.bell.announce();
+        self.call_back();
     }
 }
 
 pub(super) enum Callback {
     Rebalance(Change),
     Committed(KafkaResult<()>, TopicPartitionList),
-}
-
-/// What is told once the lock is released.
-#[derive(Default)]
-pub(super) struct News {
-    bells: Vec<Arc<Bell>>,
-    errors: Vec<(Code, String)>,
-    fatal: Option<(Code, String)>,
-}
-
-impl News {
-    pub(super) fn announce(&mut self, bell: &Arc<Bell>) {
-        self.bells.push(bell.clone());
-    }
-
-    /// Whoever waits on the queue still looks again, but its callback is not run.
-    pub(super) fn withhold(&mut self, bell: &Arc<Bell>) {
-        self.bells.extract_if(.., |it| Arc::ptr_eq(it, bell)).for_each(|bell| bell.ring());
-    }
-
-    pub(super) fn error(&mut self, code: Code, reason: impl Display) {
-        self.errors.push((code, reason.to_string()));
-    }
-
-    pub(super) fn fatal(&mut self, code: Code, reason: impl Display) {
-        self.fatal = Some((code, reason.to_string()));
-    }
-
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.bells.is_empty() && self.errors.is_empty() && self.fatal.is_none()
-    }
-
-    fn tell(self, link: &Link) {
-        self.errors.into_iter().for_each(|(code, reason)| link.events.error(code, reason));
-        self.fatal.into_iter().for_each(|(code, reason)| link.events.set_fatal(code, reason));
-        self.bells.iter().for_each(|bell| bell.announce());
-    }
 }
 
 impl Shared {
@@ -113,11 +71,10 @@ impl Shared {
         let fetcher = link.cluster.consumer(config.consumer()).map_err(|error| error.to_string())?;
         let (bell, nudge) = (link.events.bell.clone(), Arc::<Bell>::default());
         let state = State {
-            reader: Reader::new(fetcher, config, bell.clone(), nudge.clone().into()),
+            reader: Reader::new(fetcher, config, link.events.clone(), nudge.clone().into()),
             commits: Commits::default(),
             commits_by_itself: config.flag("enable.auto.commit"),
             is_closing: false,
-            news: News::default(),
             group,
         };
         let alarms = Arc::new(Alarms { group: false.into(), callback: false.into(), bell });
@@ -128,14 +85,7 @@ impl Shared {
 
     #[inline]
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.state);
-        let result = work(&mut state);
-        if !state.news.is_empty() {
-            let news = std::mem::take(&mut state.news);
-            drop(state);
-            news.tell(&self.link);
-        }
-        result
+        work(&mut lock(&self.state))
     }
 
     /// As [`Self::with`], for what may concern the group or give the background task work.
@@ -153,7 +103,7 @@ impl Shared {
         if self.alarms.group.load(Ordering::Relaxed) {
             self.listen_if_due();
         }
-        self.with(|state| state.reader.pop(source, &mut state.news))
+        self.with(|state| state.reader.pop(source))
     }
 
     fn listen_if_due(&self) {
@@ -163,18 +113,18 @@ impl Shared {
     }
 
     /// Brings the membership up to date, as part of a call by the program.
-    pub(super) fn listen(&self, State { reader, group, commits, news, .. }: &mut State) {
+    pub(super) fn listen(&self, State { reader, group, commits, .. }: &mut State) {
         let Some(group) = group else { return };
         loop {
             commits.launch(group);
-            group.listen(&Waker::from(self.alarms.clone()), news);
-            if !group.leave_or_join(news) {
+            group.listen(&Waker::from(self.alarms.clone()));
+            if !group.leave_or_join() {
                 break;
             }
         }
-        group.departing().for_each(|key| reader.recall(key, news));
-        if group.has_change() && !self.alarms.callback.swap(true, Ordering::SeqCst) {
-            news.announce(&self.alarms.bell);
+        group.departing().for_each(|key| reader.recall(key));
+        if group.has_change() {
+            self.alarms.call_back();
         }
     }
 
@@ -184,6 +134,11 @@ impl Shared {
         let is_due =
             self.alarms.group.load(Ordering::Relaxed) || self.alarms.callback.load(Ordering::Relaxed);
         if is_due { self.find_callback() } else { None }
+    }
+
+    /// Makes a poll that has left callbacks undone look again.
+    pub(super) fn call_back_later(&self) {
+        self.alarms.call_back();
     }
 
     fn find_callback(&self) -> Option<Callback> {
@@ -209,9 +164,15 @@ impl Shared {
         }
         self.change(|State { reader, group, commits, .. }| {
             let Some(group) = group else { return refusal(Code::UnknownGroup) };
-            match choose(reader) {
+            let marks = choose(reader);
+            marks.iter().for_each(|(key, mark)| reader.overtake(key, mark));
+            match marks {
                 marks if marks.is_empty() && caller.is_some() => refusal(Code::NoOffset),
-                marks if marks.is_empty() => commits.refuse(Code::NoOffset).map(|()| self.alarms.call_back()),
+                marks if marks.is_empty() => {
+                    commits.report(refusal(Code::NoOffset), TopicPartitionList::with_capacity(0));
+                    self.alarms.call_back();
+                    Ok(())
+                }
                 marks => commits.push(marks, caller, group),
             }
         })
@@ -238,6 +199,6 @@ impl Shared {
 impl Alarms {
     fn call_back(&self) {
         self.callback.store(true, Ordering::SeqCst);
-        self.bell.ring();
+        self.bell.announce();
     }
 }

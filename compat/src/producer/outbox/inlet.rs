@@ -34,6 +34,13 @@ impl Inlet {
         };
     }
 
+    pub(super) async fn failed(&self) -> Error {
+        match self {
+            Self::Plain(producer) => producer.failed().await,
+            Self::Transactional(writer) => writer.failed().await,
+        }
+    }
+
     pub(super) fn stats(&self) -> ProducerStats {
         match self {
             Self::Plain(producer) => producer.stats(),

@@ -22,7 +22,7 @@ use std::time::Duration;
 use backlog::Waiting;
 use event_listener::Event;
 pub(super) use inlet::Inlet;
-use kafka_txn::{Delivery, Partitioner, Record, Topic};
+use kafka_txn::{Delivery, ErrorKind, Partitioner, Record, Topic};
 pub(super) use lanes::Report;
 use lanes::{Lane, Signal};
 
@@ -135,6 +135,13 @@ impl Outbox {
     /// Starts taking records for a producer without transactions, or for a new transaction.
     pub(super) fn open(&self, inlet: Inlet) {
         let mut state = lock(&self.state);
+        if state.inlet.is_none() {
+            let (inlet, events) = (inlet.clone(), self.link.events.clone());
+            self.link.runtime.spawn(async move {
+                let error = Some(inlet.failed().await).filter(|it| it.kind() != ErrorKind::Closed);
+                error.into_iter().for_each(|error| events.set_fatal(code_of(&error), error));
+            });
+        }
         (state.inlet, state.is_open, state.doom) = (Some(inlet), true, None);
         self.has_inlet.notify(usize::MAX);
     }
