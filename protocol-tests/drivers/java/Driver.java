@@ -160,6 +160,8 @@ public final class Driver {
     }
 
     private void send(JsonNode command) {
+        // A JVM that has just started can need longer for a topic's metadata than one send may block.
+        persist(() -> producer.partitionsFor(command.get("topic").asText()));
         var headers = new RecordHeaders();
         for (JsonNode pair : command.get("headers")) {
             String value = pair.get(1).textValue();
