@@ -17,10 +17,11 @@ struct Ended {
     stderr: String,
 }
 
-fn start(arguments: &str) -> Child {
+fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kafka-conformance"));
     command.arg("broker").args(arguments.split(' ')).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.kill_on_drop(true).spawn().unwrap()
+    command.kill_on_drop(true);
+    command
 }
 
 async fn end(child: Child) -> Ended {
@@ -30,7 +31,7 @@ async fn end(child: Child) -> Ended {
 }
 
 async fn run(arguments: &str) -> Ended {
-    end(start(arguments)).await
+    end(command(arguments).spawn().unwrap()).await
 }
 
 async fn behind_proxy() -> (Cluster, Faults, Proxy) {
@@ -93,6 +94,7 @@ async fn bad_usage_ends_with_status_2_and_shows_no_secret() {
         ("--in-process 2 --prefix a/b", "up to 200"),
         ("--in-process 2 --json /dev/null/report", "cannot write"),
         ("-X sasl.pasword=hunter2", "sasl.password"),
+        ("-X sasl.username=me sasl.password=hunter2", "needs -X"),
     ] {
         let ended = run(arguments).await;
         assert_eq!((ended.status, ended.stdout.as_str()), (Some(2), ""), "{arguments}");
@@ -121,15 +123,21 @@ async fn a_sound_cluster_passes_and_what_it_lacks_is_no_failure() {
 }
 
 #[tokio::test]
+async fn a_run_that_could_check_nothing_ends_with_status_2_and_a_junit_error() {
+    let ended = run("--in-process 1 --format junit marker.commit.v2").await;
+    assert_eq!(ended.status, Some(2));
+    assert!(ended.stderr.contains("nothing could be checked"), "{}", ended.stderr);
+    assert!(ended.stdout.contains(r#"tests="2" failures="0" errors="1" skipped="1""#), "{}", ended.stdout);
+    assert!(elements(&ended.stdout).contains(&"error".to_owned()));
+}
+
+#[tokio::test]
 async fn each_report_has_a_failure_with_its_exchange() {
     let (cluster, faults, proxy) = behind_proxy().await;
     faults.on(Api::EndTxn).inject(Fault::error(code::INVALID_TXN_STATE));
     let (json, junit) = (scratch("json"), scratch("junit"));
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kafka-conformance"));
-    command.args(["broker", "-j", "1", "marker.commit.v2", "sequence.gap"]);
-    command.arg("-b").arg(proxy.address().to_string()).arg("--json").arg(&json).arg("--junit").arg(&junit);
-    let ended =
-        end(command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap()).await;
+    let mut command = command(&format!("-b {} -j 1 marker.commit.v2 sequence.gap", proxy.address()));
+    let ended = end(command.arg("--json").arg(&json).arg("--junit").arg(&junit).spawn().unwrap()).await;
     let (json, junit) = (serde_json::from_str::<Value>(&take(&json)).unwrap(), take(&junit));
 
     let proof = "commit -> INVALID_TXN_STATE (48)";
@@ -183,12 +191,16 @@ async fn a_login_without_permissions_ends_with_status_2() {
 async fn an_interrupted_run_cleans_up() {
     let (cluster, faults, proxy) = behind_proxy().await;
     faults.on(Api::EndTxn).inject(Fault::drop_request());
-    let child = start(&format!("-b {} --prefix mine. marker.commit.v2", proxy.address()));
+    let junit = scratch("junit");
+    let mut command = command(&format!("-b {} --prefix mine. marker.commit.v2", proxy.address()));
+    let child = command.arg("--junit").arg(&junit).spawn().unwrap();
     eventually(async || cluster.open_transactions().pop()).await;
     assert!(matches!(&cluster.topics()[..], [(name, 1)] if name.starts_with("mine.")));
     kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::INT).unwrap();
     let ended = end(child).await;
     assert_eq!(ended.status, Some(2));
     assert!(ended.stdout.contains("interrupted"), "{}", ended.stdout);
+    assert!(ended.stderr.contains("a second signal"), "{}", ended.stderr);
+    assert!(take(&junit).contains(r#"<error message="stopped by a signal"/>"#));
     assert!(cluster.topics().is_empty() && cluster.open_transactions().is_empty());
 }

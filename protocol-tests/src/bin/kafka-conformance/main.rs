@@ -25,9 +25,9 @@ Examples:
   kafka-conformance client --driver 'python3 driver.py'
 
 Exit status:
-  0  No check failed
+  0  A check passed, and none failed
   1  A check failed
-  2  Bad usage, or the run could not start or was interrupted";
+  2  Bad usage, or the run could not start, was cut short or could check nothing";
 
 /// Checks brokers and clients against the rules of Kafka's idempotence and transactions.
 #[derive(Parser)]

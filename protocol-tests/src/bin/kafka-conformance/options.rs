@@ -68,7 +68,11 @@ impl Common {
         };
         let mut filters = self.filters.iter().chain(&self.skip);
         if let Some(idle) = filters.find(|filter| !checks.iter().any(|check| matches(filter, check))) {
-            return Err(format!("no check matches `{idle}`; --list shows their names").into());
+            return Err(match idle.contains('=') {
+                // It may hold a password.
+                true => "no check has `=` in its name; a setting needs -X in front of it".into(),
+                false => format!("no check matches `{idle}`; --list shows their names").into(),
+            });
         }
         checks.retain(|check| {
             let named = |filters: &[String]| filters.iter().any(|filter| matches(filter, check));

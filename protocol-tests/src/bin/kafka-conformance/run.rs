@@ -1,5 +1,6 @@
 //! Runs checks side by side, each within its deadline, and reports on them.
 
+use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -43,6 +44,11 @@ impl Run {
         self.report.warnings.push(shortened(warning.to_string()));
     }
 
+    /// Tells why checks could not be made, through no fault of the subject's. The run is then no success.
+    pub(crate) fn hindered(&mut self, why: String) {
+        self.report.hindrance = Some(why);
+    }
+
     /// Gives `work` up at the next SIGINT or SIGTERM.
     pub(crate) async fn unless_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let done = tokio::select! {
@@ -68,6 +74,9 @@ impl Run {
             self.outputs.row(&outcome);
             self.report.outcomes.push(outcome);
         }
+        if self.report.interrupted {
+            _ = writeln!(std::io::stderr(), "kafka-conformance: tidying up; a second signal stops that");
+        }
         self.report.outcomes.sort_by_key(|it| checks.iter().position(|check| check.name == it.name));
     }
 
@@ -75,9 +84,9 @@ impl Run {
     pub(crate) fn finish(mut self) -> Result<ExitCode, Trouble> {
         self.report.took = self.started.elapsed();
         self.outputs.write(&self.report)?;
-        match (self.report.count(Verdict::Failed), self.report.interrupted) {
-            (0, false) => Ok(ExitCode::SUCCESS),
-            (0, true) => Err("stopped by a signal".into()),
+        match (self.report.count(Verdict::Failed), self.report.shortfall()) {
+            (0, None) => Ok(ExitCode::SUCCESS),
+            (0, Some(why)) => Err(why.into()),
             _ => Ok(ExitCode::FAILURE),
         }
     }

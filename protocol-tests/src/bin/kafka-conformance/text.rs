@@ -11,12 +11,17 @@ pub(crate) fn shortened(mut text: String) -> String {
     text
 }
 
-/// `text` on one line, with escapes for what a terminal would obey and for what XML forbids.
+/// Whether a terminal would obey it, or XML forbids it.
+pub(crate) fn is_unprintable(character: char) -> bool {
+    let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || reorders || matches!(character, '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` on one line, with escapes for what [is unprintable](is_unprintable).
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character.is_control() || reorders || matches!(character, '\u{fffe}' | '\u{ffff}') {
+        match is_unprintable(character) {
             true => shown.extend(character.escape_default()),
             false => shown.push(character),
         }

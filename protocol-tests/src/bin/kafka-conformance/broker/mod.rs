@@ -77,10 +77,8 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
     if let Some(left) = subject.names.left_over() {
         run.warn(left);
     }
-    match run.finish()? {
-        ExitCode::SUCCESS if subject.denied.get() => {
-            Err(format!("the login lacks permissions on names that start with `{prefix}`").into())
-        }
-        status => Ok(status),
+    if subject.denied.get() {
+        run.hindered(format!("the login lacks permissions on names that start with `{prefix}`"));
     }
+    run.finish()
 }

@@ -13,6 +13,7 @@ use super::transcript::Transcript;
 use crate::check::{Checked, Finding};
 
 const PROTOCOL: u32 = 1;
+/// For one reply, and for all of a process together, since a check keeps what they hold.
 const MAX_REPLY_BYTES: u64 = 16 << 20;
 const MAX_STDERR_LINES: usize = 40;
 const MAX_STDERR_LINE_BYTES: u64 = 500;
@@ -23,9 +24,7 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 pub(super) struct Driver {
     /// What transcripts call this process.
     pub(super) name: String,
-    /// The client's name and version.
-    pub(super) client: String,
-    /// Never waited for, so that its id cannot pass to another process before the kill.
+    /// Never waited for before the kill, so that its id cannot pass to another process.
     shell: Child,
     stdin: ChildStdin,
     stdout: BufReader<ChildStdout>,
@@ -33,6 +32,8 @@ pub(super) struct Driver {
     transcript: Transcript,
     /// The command that has no reply yet.
     unanswered: Option<(Duration, Value)>,
+    /// The bytes of its replies so far, but for idle polls.
+    heard: u64,
 }
 
 /// A reply with one of the results that its command allows.
@@ -43,6 +44,12 @@ pub(super) struct Reply {
 
 impl Driver {
     pub(super) async fn start(command: &str, name: &str, transcript: &Transcript) -> Checked<Self> {
+        let mut driver = Self::spawn(command, name, transcript)?;
+        driver.greet().await?;
+        Ok(driver)
+    }
+
+    pub(super) fn spawn(command: &str, name: &str, transcript: &Transcript) -> Checked<Self> {
         let mut shell = Command::new("sh");
         shell.arg("-c").arg(command).process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -53,20 +60,22 @@ impl Driver {
         else {
             return Err(Finding::failed("the driver has no pipes"));
         };
-        let mut driver = Self {
+        Ok(Self {
             name: name.to_owned(),
-            client: String::new(),
             shell,
             stdin,
             stdout: BufReader::new(stdout),
             stderr: tokio::spawn(overhear(stderr, name.to_owned(), transcript.clone())),
             transcript: transcript.clone(),
             unanswered: None,
-        };
-        let hello = driver.ask(json!({"command": "hello", "protocol": PROTOCOL}), &["ok"]).await?;
-        driver.client =
-            format!("{} {}", hello.field("client", Value::as_str)?, hello.field("version", Value::as_str)?);
-        Ok(driver)
+            heard: 0,
+        })
+    }
+
+    /// Gives the client's name and version.
+    pub(super) async fn greet(&mut self) -> Checked<String> {
+        let hello = self.ask(json!({"command": "hello", "protocol": PROTOCOL}), &["ok"]).await?;
+        Ok(format!("{} {}", hello.field("client", Value::as_str)?, hello.field("version", Value::as_str)?))
     }
 
     /// Besides `results`, any command may be answered with `unsupported`, which ends the check.
@@ -80,7 +89,8 @@ impl Driver {
         line.clear();
         let read = (&mut self.stdout).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).await;
         let body = serde_json::from_slice::<Value>(&line);
-        let is_idle_poll = matches!(&body, Ok(body) if verb == "poll" && body["records"] == json!([]));
+        let is_idle_poll = verb == "poll"
+            && body.as_ref().is_ok_and(|it| it["result"] == "ok" && it["records"] == json!([]));
         if let Some((time, command)) = self.unanswered.take().filter(|_| !is_idle_poll) {
             self.transcript.note_at(time, format_args!("{} < {command}", self.name));
             self.transcript.note(format_args!(
@@ -95,6 +105,10 @@ impl Driver {
         if line.len() as u64 == MAX_REPLY_BYTES {
             return Err(Finding::failed(format_args!("the reply to `{verb}` does not end within 16 MiB")));
         }
+        self.heard += if is_idle_poll { 0 } else { line.len() as u64 };
+        if self.heard > MAX_REPLY_BYTES {
+            return Err(Finding::failed("the driver's replies come to more than 16 MiB"));
+        }
         let body = body
             .map_err(|error| Finding::failed(format_args!("the reply to `{verb}` is not JSON: {error}")))?;
         let reply = Reply { command: verb, body };
@@ -108,6 +122,18 @@ impl Driver {
     /// For the commands that carry nothing, and are answered with `ok` or `error`.
     pub(super) async fn order(&mut self, verb: &str) -> Checked<Said> {
         Ok(self.ask(json!({"command": verb}), &["ok", "error"]).await?.said("ok"))
+    }
+
+    /// The status that it has ended with. One that is still running is killed, and has none.
+    pub(super) async fn exit_code(mut self) -> Option<i32> {
+        self.kill();
+        tokio::time::timeout(LAST_WORDS, self.shell.wait()).await.ok()?.ok()?.code()
+    }
+
+    fn kill(&self) {
+        if let Some(group) = self.shell.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            _ = kill_process_group(group, Signal::KILL);
+        }
     }
 
     async fn death(&mut self, verb: &str) -> Finding {
@@ -126,9 +152,7 @@ impl Drop for Driver {
             self.transcript.note(format_args!("{} has not replied to {}", self.name, command["command"]));
         }
         self.transcript.note(format_args!("{} is killed", self.name));
-        if let Some(group) = self.shell.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            _ = kill_process_group(group, Signal::KILL);
-        }
+        self.kill();
         self.stderr.abort();
     }
 }

@@ -12,6 +12,7 @@ mod stage;
 mod transcript;
 mod venue;
 
+use std::cell::Cell;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,7 @@ use clap::{Args, value_parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::driver::Driver;
-use self::stage::Stage;
+use self::stage::{HITCH, Stage};
 use self::transcript::Transcript;
 use self::venue::Venue;
 use crate::check::{Checked, Finding};
@@ -61,25 +62,35 @@ pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
     let opening = Venue::open(options.brokers.as_deref(), options.transaction_version);
     let venue = run.unless_interrupted(opening).await.ok_or("stopped by a signal")??;
     let introduction = introduce(&command, pace.deadline.min(INTRODUCTION));
-    let client = run.unless_interrupted(introduction).await.ok_or("stopped by a signal")?;
-    run.fact("client", client.unwrap_or_else(|finding| format!("unknown: {}", finding.reason())));
+    let client = run.unless_interrupted(introduction).await.ok_or("stopped by a signal")??;
+    run.fact("client", client);
     run.fact("cluster", &venue.description);
+    run.fact("prefix", venue.stem());
 
+    let hitches = Cell::new(0);
     run.checks(&checks, pace, async |check, evidence| {
         let started = Instant::now();
-        match attempt(check.body, &venue, &command, evidence.clone()).await {
+        let ended = match attempt(check.body, &venue, &command, evidence.clone()).await {
             // A client with short timeouts can give up only because the machine is busy.
             Err(Finding::Inconclusive(why)) if started.elapsed() < pace.deadline / 3 => {
                 evidence.note(format_args!("the check starts again, since {why}"));
                 attempt(check.body, &venue, &command, evidence).await
             }
             ended => ended,
+        };
+        if matches!(&ended, Err(Finding::Inconclusive(why)) if why.starts_with(HITCH)) {
+            hitches.set(hitches.get() + 1);
         }
+        ended
     })
     .await;
+    if hitches.get() > 0 {
+        run.hindered(format!("{HITCH} on the cluster in {} of the checks", hitches.get()));
+    }
 
-    for problem in run.unless_interrupted(venue.tidy()).await.unwrap_or_default() {
-        run.warn(problem);
+    match run.unless_interrupted(venue.tidy()).await {
+        Some(problems) => problems.into_iter().for_each(|problem| run.warn(problem)),
+        None => run.warn(format!("topics, groups and open transactions may be left, under {}", venue.stem())),
     }
     run.finish()
 }
@@ -102,10 +113,17 @@ fn allow_more_files() {
     }
 }
 
-/// The client's name and version.
-async fn introduce(command: &str, patience: Duration) -> Checked<String> {
-    match tokio::time::timeout(patience, Driver::start(command, "driver", &Transcript::new())).await {
-        Ok(driver) => Ok(driver?.client.clone()),
-        Err(_) => Err(Finding::failed(format_args!("no reply to `hello` within {patience:?}"))),
+/// The client's name and version. A driver that runs and gives none is left to fail each check.
+async fn introduce(command: &str, patience: Duration) -> Result<String, Trouble> {
+    let mut driver =
+        Driver::spawn(command, "driver", &Transcript::new()).map_err(|it| it.reason().to_owned())?;
+    match tokio::time::timeout(patience, driver.greet()).await {
+        Ok(Ok(client)) => Ok(client),
+        Ok(Err(finding)) => match driver.exit_code().await {
+            // What `sh` gives for a command that is not executable, and for one that is not found.
+            Some(126 | 127) => Err(format!("--driver cannot be run: {}", finding.reason()).into()),
+            _ => Ok(format!("unknown: {}", finding.reason())),
+        },
+        Err(_) => Ok(format!("unknown: no reply to `hello` within {patience:?}")),
     }
 }

@@ -24,6 +24,8 @@ use crate::evidence::Evidence;
 
 /// Every broker since Kafka 2.3 serves it, and it names topics by name.
 const FETCH_VERSION: i16 = 11;
+/// What the reason of a [`hitch`] starts with.
+pub(super) const HITCH: &str = "the kit could not do its own part";
 
 /// Which of a stage's two networks a driver is on.
 #[derive(Clone, Copy, Default)]
@@ -247,7 +249,7 @@ pub(super) fn is_stable(bounds: &Watermarks) -> bool {
 
 /// A step of the kit's own went wrong, which says nothing about the client.
 pub(super) fn hitch(error: impl Display) -> Finding {
-    Finding::inconclusive(format_args!("the kit could not do its own part: {error}"))
+    Finding::inconclusive(format_args!("{HITCH}: {error}"))
 }
 
 /// A check whose fault caught no request has shown nothing.

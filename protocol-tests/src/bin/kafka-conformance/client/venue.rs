@@ -79,9 +79,14 @@ impl Venue {
         Ok(venue)
     }
 
+    /// What all names of this run start with.
+    pub(super) fn stem(&self) -> String {
+        format!("conformance-{:08x}-", self.run)
+    }
+
     /// A name that nobody else uses.
     pub(super) fn name(&self, kind: &str) -> String {
-        format!("conformance-{:08x}-{kind}{}", self.run, self.names.replace(self.names.get() + 1))
+        format!("{}{kind}{}", self.stem(), self.names.replace(self.names.get() + 1))
     }
 
     /// Aborts the id's open transaction, and makes sure that no late request can begin or end another.

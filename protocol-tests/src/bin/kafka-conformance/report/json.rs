@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::Report;
 use crate::check::{Check, Verdict};
+use crate::text::is_unprintable;
 
 pub(super) fn list<B>(checks: &[Check<B>], out: &mut dyn Write) -> io::Result<()> {
     let checks = checks.iter().map(|it| json!({ "name": it.name, "kip": it.kip, "rule": it.rule }));
@@ -33,11 +34,19 @@ pub(super) fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "checks": Value::from_iter(checks),
         "warnings": report.warnings,
         "interrupted": report.interrupted,
+        "shortfall": report.shortfall(),
         "seconds": report.took.as_secs_f64(),
     });
     write(&document, out)
 }
 
+/// serde_json escapes only the controls below a space. The others can occur only in strings.
 fn write(document: &Value, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{document:#}")
+    for character in format!("{document:#}\n").chars() {
+        match character != '\n' && is_unprintable(character) {
+            true => write!(out, "\\u{:04x}", u32::from(character)),
+            false => write!(out, "{character}"),
+        }?;
+    }
+    Ok(())
 }

@@ -14,11 +14,12 @@ type Xml<'a> = Writer<&'a mut dyn Write>;
 
 pub(super) fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let skipped = report.count(Verdict::Unsupported) + report.count(Verdict::Inconclusive);
+    let errors = usize::from(report.shortfall().is_some());
     let totals = [
         ("name", format!("kafka-conformance {}", report.suite)),
-        ("tests", report.outcomes.len().to_string()),
+        ("tests", (report.outcomes.len() + errors).to_string()),
         ("failures", report.count(Verdict::Failed).to_string()),
-        ("errors", 0.to_string()),
+        ("errors", errors.to_string()),
         ("skipped", skipped.to_string()),
         ("time", seconds(report.took)),
     ];
@@ -45,8 +46,15 @@ fn suite(report: &Report, xml: &mut Xml<'_>) -> io::Result<()> {
             .with_attributes([("classname", report.suite), ("name", outcome.name), ("time", &time)])
             .write_inner_content(|xml| case(report, outcome, xml))?;
     }
-    let interrupted = report.interrupted.then_some("interrupted");
-    let warnings = report.warnings.iter().map(String::as_str).chain(interrupted);
+    // A reader of this file alone would otherwise take the checks that did end for a whole, sound run.
+    if let Some(why) = report.shortfall() {
+        let run =
+            xml.create_element("testcase").with_attributes([("classname", report.suite), ("name", "run")]);
+        run.write_inner_content(|xml| {
+            xml.create_element("error").with_attribute(("message", why)).write_empty().map(drop)
+        })?;
+    }
+    let warnings = report.warnings.iter().map(String::as_str);
     xml.create_element("system-err").write_text_content(text(warnings)).map(drop)
 }
 

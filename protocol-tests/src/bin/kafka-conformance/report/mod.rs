@@ -22,17 +22,36 @@ pub(crate) struct Report {
     pub(crate) outcomes: Vec<Outcome>,
     pub(crate) warnings: Vec<String>,
     pub(crate) interrupted: bool,
+    pub(crate) hindrance: Option<String>,
     pub(crate) took: Duration,
 }
 
 impl Report {
     pub(crate) fn new(suite: &'static str, verbose: bool) -> Self {
-        let (facts, outcomes, warnings) = Default::default();
-        Self { suite, verbose, facts, outcomes, warnings, interrupted: false, took: Duration::ZERO }
+        let (facts, outcomes, warnings, hindrance) = Default::default();
+        Self {
+            suite,
+            verbose,
+            facts,
+            outcomes,
+            warnings,
+            interrupted: false,
+            hindrance,
+            took: Duration::ZERO,
+        }
     }
 
     pub(crate) fn count(&self, verdict: Verdict) -> usize {
         self.outcomes.iter().filter(|outcome| outcome.verdict() == verdict).count()
+    }
+
+    /// Why the run is no success even if no check failed.
+    pub(crate) fn shortfall(&self) -> Option<&str> {
+        let judged = self.count(Verdict::Passed) + self.count(Verdict::Failed);
+        let interrupted = self.interrupted.then_some("stopped by a signal");
+        let idle =
+            (judged == 0).then_some("nothing could be checked: each check was unsupported or inconclusive");
+        interrupted.or(self.hindrance.as_deref()).or(idle)
     }
 
     /// The outcome's exchange, if the report shows it.
