@@ -9,8 +9,8 @@ use super::{BorrowedHeaders, Message, OwnedHeaders, OwnedMessage, Timestamp};
 /// A producer's copy of a record, kept for its delivery report.
 pub(crate) struct Sent {
     pub(crate) topic: Arc<str>,
-    /// The key and then the payload, in one allocation.
-    pub(crate) bytes: Box<[u8]>,
+    /// The key and then the payload.
+    pub(crate) bytes: ::bytes::Bytes,
     pub(crate) key_len: Option<u32>,
     pub(crate) has_payload: bool,
     pub(crate) headers: Option<Box<OwnedHeaders>>,
@@ -36,8 +36,6 @@ enum Source {
         record: OwnedRecord,
         /// Copied out when they are first asked for.
         headers: OnceLock<Box<BorrowedHeaders>>,
-        /// The batch's bytes are shared, so a payload is copied before it is changed.
-        changed_payload: Option<Box<[u8]>>,
     },
     Sent(Sent),
 }
@@ -46,19 +44,21 @@ enum Source {
 /// [`detach`](Self::detach) what is to be kept for long.
 pub struct BorrowedMessage<'a> {
     source: Source,
+    /// The bytes are shared with other records, so a payload is copied before it is changed.
+    changed_payload: Option<Box<[u8]>>,
     client: PhantomData<&'a u8>,
 }
 
 impl<'a> BorrowedMessage<'a> {
     #[inline]
     pub(crate) fn fetched(record: OwnedRecord) -> Self {
-        let source = Source::Fetched { record, headers: OnceLock::new(), changed_payload: None };
-        Self { source, client: PhantomData }
+        let source = Source::Fetched { record, headers: OnceLock::new() };
+        Self { source, changed_payload: None, client: PhantomData }
     }
 
     #[inline]
     pub(crate) fn sent(record: Sent) -> Self {
-        Self { source: Source::Sent(record), client: PhantomData }
+        Self { source: Source::Sent(record), changed_payload: None, client: PhantomData }
     }
 
     pub(crate) fn next_position(&self) -> (TopicPartition, Position) {
@@ -102,24 +102,17 @@ impl Message for BorrowedMessage<'_> {
 
     #[inline]
     fn payload(&self) -> Option<&[u8]> {
-        match &self.source {
-            Source::Fetched { record, changed_payload, .. } => {
-                changed_payload.as_deref().or(record.get().value())
-            }
+        self.changed_payload.as_deref().or_else(|| match &self.source {
+            Source::Fetched { record, .. } => record.get().value(),
             Source::Sent(sent) => sent.payload(),
-        }
+        })
     }
 
     fn payload_mut(&mut self) -> Option<&mut [u8]> {
-        match &mut self.source {
-            Source::Fetched { record, changed_payload, .. } => {
-                let payload = record.value()?;
-                Some(changed_payload.get_or_insert_with(|| payload.into()))
-            }
-            Source::Sent(sent) => {
-                sent.bytes.get_mut(sent.key_len.unwrap_or(0) as usize..).filter(|_| sent.has_payload)
-            }
+        if self.changed_payload.is_none() {
+            self.changed_payload = self.payload().map(Box::from);
         }
+        self.changed_payload.as_deref_mut()
     }
 
     #[inline]

@@ -115,16 +115,16 @@ where
             return Err((error, record));
         }
         let (mut record, opaque) = record.split();
+        let ticket = lock(&self.opaques).insert(opaque);
         let draft = Draft {
             topic: record.topic,
             partition: record.partition,
             key: record.key.map(K::to_bytes),
             payload: record.payload.map(P::to_bytes),
-            timestamp: record.timestamp,
+            timestamp: record.timestamp.unwrap_or(0),
+            ticket,
         };
-        let ticket = lock(&self.opaques).insert(opaque);
-        let sent =
-            self.with_partitioner(|choose| self.outbox.send(draft, &mut record.headers, ticket, choose));
+        let sent = self.with_partitioner(|choose| self.outbox.send(draft, &mut record.headers, choose));
         sent.map_err(|code| {
             (KafkaError::MessageProduction(code), record.with_opaque(lock(&self.opaques).remove(ticket)))
         })

@@ -11,6 +11,9 @@ use tokio::time::{sleep, timeout_at};
 use super::{Choose, Code, Draft, Entry, Inlet, Outbox, State};
 use crate::error::code_of;
 use crate::lock;
+use crate::message::{OwnedHeaders, Sent, Timestamp};
+use crate::producer::PARTITION_UA;
+use crate::statistics::NO_OFFSET;
 
 /// How soon a backlog is tried again if its topic is known and something else held it up.
 const RETRY: Duration = Duration::from_millis(50);
@@ -20,6 +23,20 @@ pub(super) struct Waiting {
     pub(super) entry: Entry,
     needs_choice: bool,
     expires_at: Instant,
+}
+
+impl Entry {
+    fn draft(&self) -> Draft<'_> {
+        let Self { record, ticket } = self;
+        Draft {
+            topic: &record.topic,
+            partition: Some(record.partition).filter(|&it| it != PARTITION_UA),
+            key: record.key(),
+            payload: record.payload(),
+            timestamp: record.timestamp.to_millis().unwrap_or(0),
+            ticket: *ticket,
+        }
+    }
 }
 
 impl Outbox {
@@ -43,10 +60,22 @@ impl Outbox {
         self: &Arc<Self>,
         state: &mut State,
         index: usize,
-        entry: Entry,
+        draft: Draft<'_>,
+        headers: Option<Box<OwnedHeaders>>,
         needs_choice: bool,
     ) {
         let topic = &mut state.topics[index];
+        let record = Sent {
+            topic: topic.name.clone(),
+            bytes: [draft.key, draft.payload].map(Option::unwrap_or_default).concat().into(),
+            key_len: draft.key.map(|key| key.len() as u32),
+            has_payload: draft.payload.is_some(),
+            headers,
+            partition: draft.partition.unwrap_or(PARTITION_UA),
+            offset: NO_OFFSET,
+            timestamp: Timestamp::CreateTime(draft.timestamp),
+        };
+        let entry = Entry { record, ticket: draft.ticket };
         topic.backlog.push_back(Waiting {
             entry,
             needs_choice,
@@ -103,29 +132,24 @@ impl Outbox {
     pub(super) fn drain(&self, state: &mut State, index: usize, choose: Choose<'_>) {
         let before = state.topics[index].backlog.len();
         while state.topics[index].handle.is_some()
-            && let Some(Waiting { entry: Entry { record, .. }, needs_choice, .. }) =
-                state.topics[index].backlog.front()
+            && let Some(Waiting { entry, needs_choice, .. }) = state.topics[index].backlog.front()
         {
             if *needs_choice && choose.is_none() {
                 state.needs_choices = true;
                 self.signal.raise();
                 break;
             }
-            let draft = Draft {
-                topic: &record.topic,
-                partition: Some(record.partition).filter(|&it| it != crate::producer::PARTITION_UA),
-                key: record.key(),
-                payload: record.payload(),
-                timestamp: record.timestamp.to_millis(),
-            };
-            let appended =
-                self.append(state, index, draft, record.headers.as_deref(), choose.filter(|_| *needs_choice));
+            let (headers, choose) = (entry.record.headers.as_deref(), choose.filter(|_| *needs_choice));
+            let appended = self.append(state, index, entry.draft(), headers, choose);
             let Some(outcome) = appended.transpose().filter(|it| !matches!(it, Err(Code::QueueFull))) else {
                 break;
             };
-            let Some(Waiting { entry, .. }) = state.topics[index].backlog.pop_front() else { break };
+            let Some(Waiting { mut entry, .. }) = state.topics[index].backlog.pop_front() else { break };
             match outcome {
-                Ok(delivery) => self.line_up(state, index, entry, delivery),
+                Ok(delivery) => {
+                    let headers = entry.record.headers.take();
+                    self.line_up(state, index, entry.draft(), headers, delivery);
+                }
                 // The transaction has failed already, for a reason of its own.
                 Err(Code::State) => state.reports.push_back((entry, Some(Code::PurgeQueue))),
                 Err(code) => self.fail(state, entry, code),

@@ -10,11 +10,12 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use kafka_txn::{Delivery, DeliveryError, ErrorKind, Receipt};
 
-use super::Entry;
+use super::copies::Copies;
+use super::{Draft, Entry};
 use crate::bell::Bell;
 use crate::error::{RDKafkaErrorCode, code_of};
 use crate::lock;
-use crate::message::Timestamp;
+use crate::message::{OwnedHeaders, Sent, Timestamp};
 use crate::statistics::NO_OFFSET;
 
 /// A lane's topic, by its place in the outbox, and its partition.
@@ -30,8 +31,10 @@ pub(super) struct Signal {
 
 impl Signal {
     pub(super) fn raise(&self) {
-        self.is_raised.store(true, Ordering::SeqCst);
-        self.bell.ring();
+        // No thread that polls goes to sleep while it is raised, unless another has the turn and rings after it.
+        if !self.is_raised.swap(true, Ordering::SeqCst) {
+            self.bell.ring();
+        }
     }
 }
 
@@ -47,35 +50,73 @@ impl Wake for LaneWaker {
 /// A record, and why it failed if it did.
 pub(in crate::producer) type Report = (Entry, Option<RDKafkaErrorCode>);
 
+/// A record in a lane. Its bytes are in the lane's copies.
+pub(super) struct Pending {
+    pub(super) delivery: Delivery,
+    headers: Option<Box<OwnedHeaders>>,
+    timestamp: i64,
+    ticket: usize,
+    key_len: Option<u32>,
+    pub(super) payload_len: Option<u32>,
+}
+
 pub(super) struct Lane {
-    pub(super) line: VecDeque<(Entry, Delivery)>,
+    topic: Arc<str>,
+    pub(super) line: VecDeque<Pending>,
+    copies: Copies,
     waker: Waker,
     /// How many have joined since the lingering was last ended for their number.
     pub(super) run: usize,
 }
 
 impl Lane {
-    pub(super) fn new(id: LaneId, signal: &Arc<Signal>) -> Self {
-        Self { line: VecDeque::new(), waker: Arc::new(LaneWaker(id, signal.clone())).into(), run: 0 }
+    pub(super) fn new(topic: &Arc<str>, id: LaneId, signal: &Arc<Signal>) -> Self {
+        let waker = Arc::new(LaneWaker(id, signal.clone())).into();
+        Self { topic: topic.clone(), line: VecDeque::new(), copies: Copies::default(), waker, run: 0 }
     }
 
     #[inline]
-    pub(super) fn push(&mut self, entry: Entry, mut delivery: Delivery) {
+    pub(super) fn push(
+        &mut self,
+        draft: Draft<'_>,
+        headers: Option<Box<OwnedHeaders>>,
+        mut delivery: Delivery,
+    ) {
         if self.line.is_empty()
             && Pin::new(&mut delivery).poll(&mut Context::from_waker(&self.waker)).is_ready()
         {
             self.waker.wake_by_ref();
         }
-        self.line.push_back((entry, delivery));
+        self.copies.push(draft.key.unwrap_or_default(), draft.payload.unwrap_or_default());
+        let [key_len, payload_len] = [draft.key, draft.payload].map(|bytes| bytes.map(|it| it.len() as u32));
+        let Draft { timestamp, ticket, .. } = draft;
+        self.line.push_back(Pending { delivery, headers, timestamp, ticket, key_len, payload_len });
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Entry> {
+        let Pending { delivery, headers, timestamp, ticket, key_len, payload_len } = self.line.pop_front()?;
+        let record = Sent {
+            topic: self.topic.clone(),
+            bytes: self.copies.pop(key_len.unwrap_or(0) as usize + payload_len.unwrap_or(0) as usize),
+            key_len,
+            has_payload: payload_len.is_some(),
+            headers,
+            partition: delivery.partition(),
+            offset: NO_OFFSET,
+            timestamp: Timestamp::CreateTime(timestamp),
+        };
+        Some(Entry { record, ticket })
     }
 
     /// Moves up to `most` results to `reports`. Returns whether more may be ready.
     pub(super) fn collect(&mut self, reports: &mut VecDeque<Report>, most: usize) -> bool {
         for _ in 0..most {
-            let polled =
-                self.line.front_mut().map(|(_, it)| Pin::new(it).poll(&mut Context::from_waker(&self.waker)));
-            let Some(Poll::Ready(result)) = polled else { return false };
-            reports.extend(self.line.pop_front().map(|(entry, _)| report(entry, result)));
+            let Some(first) = self.line.front_mut() else { return false };
+            let polled = Pin::new(&mut first.delivery).poll(&mut Context::from_waker(&self.waker));
+            let Poll::Ready(result) = polled else { return false };
+            let Some(entry) = self.pop() else { return false };
+            reports.push_back(report(entry, result));
         }
         true
     }
@@ -83,13 +124,13 @@ impl Lane {
     /// Stops waiting for the records that have left. Returns how many had no result.
     pub(super) fn abandon_sent(&mut self, reports: &mut VecDeque<Report>) -> usize {
         let mut abandoned = 0;
-        while let Some((_, first)) = self.line.front_mut() {
-            let result = first.try_result();
-            if result.is_none() && !first.was_sent() {
+        while let Some(Pending { delivery, .. }) = self.line.front_mut() {
+            let result = delivery.try_result();
+            if result.is_none() && !delivery.was_sent() {
                 break;
             }
             abandoned += usize::from(result.is_none());
-            reports.extend(self.line.pop_front().map(|(entry, _)| match result {
+            reports.extend(self.pop().map(|entry| match result {
                 Some(result) => report(entry, result),
                 None => (entry, Some(RDKafkaErrorCode::PurgeInflight)),
             }));

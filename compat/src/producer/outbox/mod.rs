@@ -10,6 +10,7 @@
 //! behind it. Each record is also copied, since its report hands it back.
 
 mod backlog;
+mod copies;
 mod inlet;
 mod lanes;
 mod statistics;
@@ -30,8 +31,7 @@ use crate::config::NativeClientConfig;
 use crate::error::{RDKafkaErrorCode as Code, code_of};
 use crate::link::Link;
 use crate::lock;
-use crate::message::{OwnedHeaders, Sent, Timestamp};
-use crate::statistics::NO_OFFSET;
+use crate::message::{OwnedHeaders, Sent};
 use crate::util::current_time_millis;
 
 /// Reports are collected this many at a time, so that they are still in the cache for their callbacks.
@@ -42,7 +42,6 @@ pub(super) type Choose<'a> = Option<&'a dyn Fn(&Topic, Option<&[u8]>) -> i32>;
 
 pub(super) struct Entry {
     pub(super) record: Sent,
-    /// Where the producer keeps the record's opaque value.
     pub(super) ticket: usize,
 }
 
@@ -53,7 +52,9 @@ pub(super) struct Draft<'a> {
     pub(super) partition: Option<i32>,
     pub(super) key: Option<&'a [u8]>,
     pub(super) payload: Option<&'a [u8]>,
-    pub(super) timestamp: Option<i64>,
+    pub(super) timestamp: i64,
+    /// Where the producer keeps the record's opaque value.
+    pub(super) ticket: usize,
 }
 
 pub(super) struct Outbox {
@@ -169,19 +170,17 @@ impl Outbox {
         self: &Arc<Self>,
         mut draft: Draft<'_>,
         headers: &mut Option<OwnedHeaders>,
-        ticket: usize,
         choose: Choose<'_>,
     ) -> Result<(), Code> {
         let [key_len, payload_len] = [draft.key, draft.payload].map(|bytes| bytes.map_or(0, <[u8]>::len));
         if key_len + payload_len + headers.as_ref().map_or(0, OwnedHeaders::size) > self.limits.record_bytes {
             return Err(Code::MessageSizeTooLarge);
         }
-        let timestamp = match draft.timestamp {
-            None | Some(-1 | 0) => current_time_millis(),
-            Some(..0) => return Err(Code::InvalidArgument),
-            Some(given) => given,
-        };
-        draft.timestamp = Some(timestamp);
+        match draft.timestamp {
+            -1 | 0 => draft.timestamp = current_time_millis(),
+            ..0 => return Err(Code::InvalidArgument),
+            _ => {}
+        }
         draft.partition = draft.partition.filter(|&it| it != super::PARTITION_UA);
         let choose_this = choose.filter(|_| {
             draft.partition.is_none() && (draft.key.is_some() || self.limits.scatterer.is_some())
@@ -199,21 +198,12 @@ impl Outbox {
             true => self.append(state, index, draft, headers.as_ref(), choose_this)?,
             false => None,
         };
-        let record = Sent {
-            topic: state.topics[index].name.clone(),
-            bytes: [draft.key, draft.payload].map(Option::unwrap_or_default).concat().into(),
-            key_len: draft.key.map(|_| key_len as u32),
-            has_payload: draft.payload.is_some(),
-            headers: headers.take().map(Box::new),
-            partition: draft.partition.unwrap_or(super::PARTITION_UA),
-            offset: NO_OFFSET,
-            timestamp: Timestamp::CreateTime(timestamp),
-        };
         (state.records, state.bytes) = (state.records + 1, state.bytes + payload_len);
         self.unreported.fetch_add(1, Ordering::Relaxed);
+        let headers = headers.take().map(Box::new);
         match delivery {
-            Some(delivery) => self.line_up(state, index, Entry { record, ticket }, delivery),
-            None => self.put_off(state, index, Entry { record, ticket }, choose_this.is_some()),
+            Some(delivery) => self.line_up(state, index, draft, headers, delivery),
+            None => self.put_off(state, index, draft, headers, choose_this.is_some()),
         }
         Ok(())
     }
@@ -249,9 +239,12 @@ impl Outbox {
             return Err(Code::UnknownPartition);
         }
         let headers = headers.map(OwnedHeaders::to_send).unwrap_or_default();
-        let mut record = draft.payload.map_or_else(Record::default, Record::new).headers(&headers);
+        let mut record = draft
+            .payload
+            .map_or_else(Record::default, Record::new)
+            .headers(&headers)
+            .timestamp(draft.timestamp);
         record = draft.key.map_or(record, |key| record.key(key));
-        record = draft.timestamp.map_or(record, |time| record.timestamp(time));
         record = partition.map_or(record, |number| record.partition(number));
         match (inlet.try_send(topic, record), inlet) {
             (Ok(Some(delivery)), _) => Ok(Some(delivery)),
@@ -267,13 +260,22 @@ impl Outbox {
     }
 
     #[inline]
-    fn line_up(&self, state: &mut State, index: usize, mut entry: Entry, delivery: Delivery) {
-        entry.record.partition = delivery.partition();
-        let (lanes, number) = (&mut state.topics[index].lanes, delivery.partition() as usize);
-        lanes.extend((lanes.len()..=number).map(|number| Lane::new((index, number), &self.signal)));
+    fn line_up(
+        &self,
+        state: &mut State,
+        index: usize,
+        draft: Draft<'_>,
+        headers: Option<Box<OwnedHeaders>>,
+        delivery: Delivery,
+    ) {
+        let (Destination { name, lanes, .. }, number) =
+            (&mut state.topics[index], delivery.partition() as usize);
+        while lanes.len() <= number {
+            lanes.push(Lane::new(name, (index, lanes.len()), &self.signal));
+        }
         let lane = &mut lanes[number];
         lane.run = if lane.line.is_empty() { 1 } else { lane.run + 1 };
-        lane.push(entry, delivery);
+        lane.push(draft, headers, delivery);
         if lane.run >= self.limits.batch_records {
             lane.run = 0;
             state.inlet.iter().for_each(Inlet::hurry);
@@ -328,7 +330,7 @@ impl Outbox {
         let state = &mut *lock(&self.state);
         self.fail_backlogs(state, Code::PurgeQueue);
         let mut lanes = state.topics.iter().flat_map(|it| &it.lanes);
-        let has_queued = lanes.any(|lane| lane.line.back().is_some_and(|(_, it)| !it.was_sent()));
+        let has_queued = lanes.any(|lane| lane.line.back().is_some_and(|it| !it.delivery.was_sent()));
         let mut discarded = None;
         match &state.inlet {
             Some(Inlet::Plain(producer)) => discarded = Some(producer.discard_queued()),

@@ -52,18 +52,26 @@ impl Outbox {
             for number in 0..topic.handle.as_ref().map_or(0, |it| it.partition_count()) {
                 report.partition(&topic.name, number);
             }
-            let mut count = |number, inflight: usize, queued: &mut dyn Iterator<Item = &super::Entry>| {
+            let mut count = |number, inflight: usize, queued: &mut dyn Iterator<Item = usize>| {
                 let partition = report.partition(&topic.name, number);
                 partition.msgs_inflight = inflight as i64;
-                for entry in queued {
+                for bytes in queued {
                     partition.msgq_cnt += 1;
-                    partition.msgq_bytes += entry.record.payload().map_or(0, <[u8]>::len) as u64;
+                    partition.msgq_bytes += bytes as u64;
                 }
             };
-            count(PARTITION_UA, 0, &mut topic.backlog.iter().map(|it| &it.entry));
+            count(
+                PARTITION_UA,
+                0,
+                &mut topic.backlog.iter().map(|it| it.entry.record.payload().map_or(0, <[u8]>::len)),
+            );
             for (number, lane) in (0..).zip(&topic.lanes) {
-                let sent = lane.line.partition_point(|(_, delivery)| delivery.was_sent());
-                count(number, sent, &mut lane.line.range(sent..).map(|(entry, _)| entry));
+                let sent = lane.line.partition_point(|it| it.delivery.was_sent());
+                count(
+                    number,
+                    sent,
+                    &mut lane.line.range(sent..).map(|it| it.payload_len.unwrap_or(0) as usize),
+                );
             }
         }
         let written = state.inlet.as_ref().map(Inlet::stats)?;
