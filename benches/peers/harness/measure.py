@@ -5,89 +5,113 @@ import subprocess
 import threading
 import time
 import uuid
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
-from .corpus import Corpus
-from .plan import START_UP, Options, Row
-from .programs import Contestant, output
+from .contestants import Contestant
+from .corpus import Corpus, corpus
+from .kafka import Kafka
+from .plan import START_UP, Figures, Options, Row
+from .programs import CACHE, RunError
+from .topics import Topic
 
-Figures = dict[str, float]
-
-RUN_LIMIT_S = 120
-TOPIC_LIMIT_S = 30
+RUN_LIMIT_S = 300
 RECORDS_PER_COMMIT = 10
 
 
-class RunError(Exception):
-    """A contestant failed, or did other work than it was given."""
+def _unique(prefix: str) -> str:
+    return f"{prefix}-{uuid.uuid4().hex[:8]}"
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A row that is ready to run: its corpus is written and its input topic is filled."""
+    """A row that is ready to run: its corpus is written, and its input topic is there."""
 
+    kafka: Kafka
     row: Row
     options: Options
     corpus: Corpus
+    input: Topic | None
+
+    @contextmanager
+    def stage(self, warms_up: bool = False) -> Iterator[tuple[Options, Topic | None]]:
+        """Gives the options of one run, and the fresh topic that it is to write."""
+        name, written = _unique("run"), None
+        with ExitStack() as cleanup:
+            options = {**self.options, **cleanup.enter_context(self.kafka.route(self.row.round_trip_ms))}
+            options |= {"id": name, **({"warm": f"{name}-warm"} if warms_up else {})}
+            if self.row.writes:
+                written = self._output(name, cleanup)
+                options["output" if self.input else "topic"] = name
+                if warms_up:
+                    self._output(f"{name}-warm", cleanup)
+            yield options, written
+
+    def _output(self, name: str, cleanup: ExitStack) -> Topic:
+        topic = Topic(name, self.kafka.brokers[: _busy_brokers(self.kafka)], self.row.partitions)
+        topic.create()
+        cleanup.callback(topic.delete)
+        return topic
+
+    def measure(self, contestant: Contestant) -> Figures:
+        with self.stage(contestant.warms_up and self.row.metric is not START_UP) as (options, written):
+            result = _run(contestant.command(self.row.workload, options))
+            if self.input and self.row.workload == "count":
+                for group in (options[name] for name in ("id", "warm") if name in options):
+                    replace(self.input, name=f"{group}-{self.input.name}-changelog").delete()
+            return result | self.verify(result, written)
+
+    def verify(self, result: Figures | None, written: Topic | None) -> Figures:
+        """Compares the contestant's account and the log with the corpus, and gives the log's size."""
+        records, has_counts = self.row.records, self.row.workload == "count"
+        if result and self.row.workload == "commit-rate":
+            records = int(result["commits"]) * RECORDS_PER_COMMIT
+        expected = (
+            records,
+            (self.corpus.checksum_of_counts if has_counts else self.corpus.checksum)(records),
+        )
+        log = written.read(has_counts) if written else None
+        accounts = [(result["records"], result["checksum"])] if result else []
+        accounts += [(log.records, log.checksum)] if log else []
+        if set(accounts) != {expected}:
+            raise RunError(f"expected count and checksum {expected}, got {accounts}")
+        return {"log_bytes": log.size, "batches": log.batches} if log else {}
 
 
-@dataclass(frozen=True)
-class Bench:
-    """A broker, with the floor as the tool that creates, fills and reads back its topics."""
+def _busy_brokers(kafka: Kafka) -> int:
+    """Of several brokers, the last gets no records."""
+    return max(kafka.cluster.nodes - 1, 1)
 
-    bootstrap: str
-    floor: Contestant
 
-    def prepare(self, name: str, row: Row) -> Trial:
-        # Loading a full corpus would be most of the start-up time.
-        corpus = Corpus(row.value_bytes, RECORDS_PER_COMMIT if name == START_UP else None)
-        options: Options = {
-            "bootstrap": self.bootstrap,
-            "txn-version": row.cluster.transaction_version,
-            "records": row.records,
-            "value-bytes": row.value_bytes,
-            "partitions": 6,
-            "codec": "none",
-            **row.options,
-        }
-        if not row.reads:
-            return Trial(row, {**options, "corpus": corpus.path}, corpus)
-        options = {**options, "topic": name}
-        self._create(options)
-        self._tool("seed", {**options, "corpus": corpus.path, "id": name})
-        return Trial(row, options, corpus)
-
-    def measure(self, contestant: Contestant, trial: Trial) -> Figures:
-        """One run on a fresh topic. What it wrote is read back and compared with the corpus."""
-        name, workload = f"run-{uuid.uuid4().hex[:8]}", trial.row.workload
-        options = {**trial.options, "id": name}
-        if workload == "consume":
-            result = _run(contestant.command(workload, options))
-            _check(trial, result, [result])
-            return result
-        written = {**options, "topic": name}
-        self._create(written)
-        try:
-            result = _run(
-                contestant.command(workload, {**options, "output": name} if trial.row.reads else written)
-            )
-            in_log, log_bytes = self._tool("verify", written).splitlines()
-            _check(trial, result, [result, json.loads(in_log)])
-            return result | {"log_bytes": int(log_bytes)}
-        finally:
-            self._tool("delete", written)
-
-    def _tool(self, job: str, options: Options) -> str:
-        return output(self.floor.command(job, options), timeout=RUN_LIMIT_S)
-
-    def _create(self, options: Options) -> None:
-        """Returns once every partition can be read."""
-        self._tool("create", options)
-        read, deadline = self.floor.command("verify", options), time.monotonic() + TOPIC_LIMIT_S
-        while subprocess.run(read, capture_output=True, check=False, timeout=TOPIC_LIMIT_S).returncode:
-            if time.monotonic() > deadline:
-                raise RunError(f"the topic {options['topic']} did not appear")
-            time.sleep(0.05)
+@contextmanager
+def prepare(kafka: Kafka, row: Row, *, aborts: bool = True, empty: bool = False) -> Iterator[Trial]:
+    # Loading a full corpus would be most of the start-up time.
+    records = corpus(row.value_bytes, RECORDS_PER_COMMIT if row.metric is START_UP else None)
+    options: Options = {
+        "txn-version": row.cluster.transaction_version,
+        "records": row.records,
+        "value-bytes": row.value_bytes,
+        "partitions": row.partitions,
+        "seconds": row.seconds,
+        "codec": "none",
+        "scratch": CACHE / "scratch",
+        **row.options,
+    }
+    sending: Options = {**options, "corpus": records.path}
+    if not row.reads:
+        yield Trial(kafka, row, sending, records, None)
+        return
+    # An idle broker leads empty partitions, so that a consumer always has a fetch waiting there.
+    busy = _busy_brokers(kafka)
+    topic = Topic(_unique("input"), kafka.brokers, row.partitions // busy * kafka.cluster.nodes)
+    topic.create()
+    if not empty and aborts and kafka.cluster.nodes == 1:
+        topic.fill_with_aborts(sending)
+    elif not empty:
+        topic.fill(sending, row.records, busy)
+    yield Trial(kafka, row, {**options, "topic": topic.name, "partitions": topic.partitions}, records, topic)
+    topic.delete()
 
 
 def _run(command: list[str]) -> Figures:
@@ -107,11 +131,3 @@ def _run(command: list[str]) -> Figures:
         raise RunError(f"exit status {child.returncode} after {time.monotonic() - began:.0f} s")
     figures: Figures = json.loads(line)
     return figures | {"elapsed_s": elapsed}
-
-
-def _check(trial: Trial, result: Figures, accounts: list[Figures]) -> None:
-    timed = trial.row.workload == "commit-rate"
-    records = int(result["commits"]) * RECORDS_PER_COMMIT if timed else trial.row.records
-    expected = (records, trial.corpus.checksum(records))
-    if any((account["records"], account["checksum"]) != expected for account in accounts):
-        raise RunError(f"expected count and checksum {expected}, got {accounts}")

@@ -1,70 +1,69 @@
-"""Builds and starts the contestants and the broker."""
+"""Builds programs, and keeps them in the cache."""
 
 import json
 import os
+import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-
-from .plan import Cluster, Options
 
 PEERS = Path(__file__).resolve().parent.parent
 PROJECT = PEERS.parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "kafka-peers"
-
-BROKER_PROPERTIES = (
-    "log.segment.delete.delay.ms=0",
-    "log.initial.task.delay.ms=0",
-    "auto.create.topics.enable=false",
-)
-
-
-@dataclass(frozen=True)
-class Contestant:
-    program: tuple[str, ...]
-    api: str = ""
-
-    def command(self, workload: str, options: Options) -> list[str]:
-        words = [f"{name}={value}" for name, value in options.items()]
-        return [*self.program, workload, *words, *([f"api={self.api}"] if self.api else [])]
+BIN = CACHE / "bin"
+MANIFEST = f"--manifest-path={PEERS / 'Cargo.toml'}"
+JDK = Path(os.environ["JAVA_HOME"], "bin") if os.environ.get("JAVA_HOME") else Path()
+JARS = CACHE / "java" / "libs"
+CLASSES = CACHE / "java" / "classes"
 
 
-def output(command: list[str], cwd: Path | None = None, timeout: float | None = None) -> str:
+class RunError(Exception):
+    """A program failed, or did other work than it was given."""
+
+
+def output(command: Sequence[str | Path], cwd: Path | None = None, timeout: float | None = None) -> str:
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=cwd, timeout=timeout)
     return done.stdout.strip()
 
 
-def cargo_build(arguments: list[str], cwd: Path) -> str:
-    """Returns the path of the one executable that the arguments name."""
-    messages = output(["cargo", "build", "--message-format=json-render-diagnostics", *arguments], cwd)
-    return next(str(path) for line in messages.splitlines() if (path := json.loads(line).get("executable")))
+def _cargo_build(name: str, cargo: str | Path, arguments: list[str], cwd: Path) -> None:
+    """Copies the executable to BIN, since cargo gives all builds of a package the same path."""
+    messages = output([cargo, "build", "--message-format=json-render-diagnostics", *arguments], cwd)
+    built = next(path for line in messages.splitlines() if (path := json.loads(line).get("executable")))
+    Path(shutil.copy(built, BIN / f"{name}.new")).replace(BIN / name)
 
 
-def build_peer(name: str) -> Contestant:
-    """Builds PEER or PEER:API. Each is built alone, so that none switches on features for another."""
-    peer, _, api = name.partition(":")
-    arguments = ["--release", f"--manifest-path={PEERS / 'Cargo.toml'}", f"--package=peer-{peer}"]
-    return Contestant((cargo_build([*arguments, f"--target-dir={CACHE / 'target'}"], CACHE),), api)
+def _rust(name: str, package: str, *more: str, cargo: str | Path = "cargo") -> None:
+    """Each package is built alone, so that none switches on features for another."""
+    arguments = ["--release", MANIFEST, f"--package={package}", f"--target-dir={CACHE / 'target'}", *more]
+    _cargo_build(name, cargo, arguments, CACHE)
 
 
-@contextmanager
-def broker(cluster: Cluster, port: int | None) -> Iterator[str]:
-    """Runs one node of real Kafka, and gives its address."""
-    launcher = cargo_build(["--quiet", "--package=protocol-tests", "--bin=kafka"], PROJECT)
-    start = [launcher, "start", "--full-speed", f"--transaction-version={cluster.transaction_version}"]
-    start += [f"--set={setting}" for setting in BROKER_PROPERTIES + cluster.properties]
-    start += [f"--port={port}"] if port else []
-    with subprocess.Popen(start, stdout=subprocess.PIPE, text=True) as starting:
-        try:
-            bootstrap = starting.communicate()[0].strip()
-        finally:
-            # If we are interrupted, SIGTERM lets the launcher clean up, where SIGKILL would leave a broker.
-            starting.terminate()
-    if starting.returncode:
-        raise subprocess.CalledProcessError(starting.returncode, start)
-    try:
-        yield bootstrap
-    finally:
-        output([launcher, "stop", bootstrap])
+def _java() -> None:
+    pom, copied = PEERS / "java" / "pom.xml", JARS / "pom.xml"
+    if not copied.exists() or copied.read_bytes() != pom.read_bytes():
+        shutil.rmtree(JARS, ignore_errors=True)
+        output(["mvn", "-q", "-B", "-f", pom, "dependency:copy-dependencies", f"-DoutputDirectory={JARS}"])
+        shutil.copy(pom, copied)
+    flags = ["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", f"{JARS}/*", "-d", str(CLASSES)]
+    output([JDK / "javac", *flags, *pom.parent.glob("*.java")])
+
+
+def build(name: str) -> None:
+    """Builds a contestant, `proxy`, or the launcher `kafka`."""
+    BIN.mkdir(parents=True, exist_ok=True)
+    match name:
+        case "kafka":
+            _cargo_build(name, "cargo", ["--quiet", "--package=protocol-tests", "--bin=kafka"], PROJECT)
+        case "proxy":
+            _rust(name, "proxy")
+        case "java" | "streams":
+            _java()
+        case "franz-go":
+            output(["go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", BIN / name], PEERS / name)
+        case "kafka-txn-zstd-c":
+            _rust(name, "peer-kafka-txn", "--features=zstd-c")
+        case "kafka-txn-musl":
+            _rust(name, "peer-kafka-txn", cargo=PROJECT / ".ci" / "cargo-musl")
+        case _:
+            _rust(name, f"peer-{name}")

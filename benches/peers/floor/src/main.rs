@@ -5,16 +5,16 @@
 //! an uncontended lock and a shared delivery handle. `api=naive` skips the probe in `Writer::begin`.
 
 mod reader;
+mod tools;
 mod wire;
 mod writer;
 
 use std::hint::black_box;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use common::{Args, COMMIT_INTERVAL, Meter, STRIDE};
 use reader::Reader;
-use wire::{Api, Out, Socket};
 use writer::Writer;
 
 fn produce(args: &Args) {
@@ -28,6 +28,43 @@ fn produce(args: &Args) {
         meter.count(key, value);
     }
     writer.flush();
+    meter.report();
+}
+
+fn produce_serial(args: &Args) {
+    let (payloads, mut meter) = (args.payloads(), Meter::start());
+    let mut writer = Writer::new(args, args.text("topic"), "");
+    meter.connected();
+    for (key, value) in payloads.take(args.number("records")) {
+        let sent = Instant::now();
+        writer.send(key, value);
+        writer.flush();
+        meter.count(key, value);
+        meter.latencies.push(sent.elapsed());
+    }
+    meter.report();
+}
+
+fn produce_paced(args: &Args) {
+    let (mut payloads, mut meter) = (args.payloads(), Meter::start());
+    let mut writer = Writer::new(args, args.text("topic"), "");
+    let (key, value) = payloads.next().unwrap();
+    writer.send(key, value);
+    writer.flush();
+    meter.count(key, value);
+    meter.connected();
+    let (mut waiting, interval) = (Vec::new(), Duration::from_secs(1) / args.number("rate") as u32);
+    let (linger, total) = (args.linger(), args.number("records"));
+    for (due, (key, value)) in args.schedule().zip(payloads) {
+        writer.send(key, value);
+        meter.count(key, value);
+        waiting.push(due);
+        // Records that are overdue share a request.
+        if (due.elapsed() < interval && waiting[0].elapsed() >= linger) || meter.records == total {
+            writer.flush();
+            meter.latencies.extend(waiting.drain(..).map(|due| due.elapsed()));
+        }
+    }
     meter.report();
 }
 
@@ -72,9 +109,6 @@ fn consume(args: &Args) {
     let (mut meter, mut reader) = (Meter::start(), Reader::new(args));
     while reader.fetch(|key, value| meter.count(key, value)) {}
     meter.report();
-    if args.workload == "verify" {
-        println!("{}", reader.log_bytes);
-    }
 }
 
 fn copy(args: &Args) {
@@ -99,50 +133,20 @@ fn copy(args: &Args) {
     meter.report();
 }
 
-/// Commits `records` in transactions of 10,000, and aborts one transaction in ten besides.
-fn seed(args: &Args) {
-    let mut writer = Writer::new(args, args.text("topic"), args.text("id"));
-    let (mut kept, mut left) = (args.payloads(), args.number("records"));
-    let mut lost = kept.clone().skip(12_345);
-    for commit in (0..).map(|n| n % 10 != 4) {
-        writer.begin(true);
-        if commit {
-            kept.by_ref().take(left.min(10_000)).for_each(|(key, value)| writer.send(key, value));
-            left = left.saturating_sub(10_000);
-        } else {
-            lost.by_ref().take(10_000).for_each(|(key, value)| writer.send(key, value));
-        }
-        writer.end(commit);
-        if left == 0 {
-            return;
-        }
-    }
-}
-
-fn administer(args: &Args) {
-    let mut socket = Socket::connect(args.text("bootstrap"));
-    let topic = Out::default().len(1).text(args.text("topic"));
-    let mut reply = match args.workload.as_str() {
-        "create" => socket.call(
-            Api::CreateTopics,
-            5,
-            &topic.i32(args.number("partitions") as i32).i16(1).len(0).len(0).none().i32(60_000).i8(0),
-        ),
-        _ => socket.call(Api::DeleteTopics, 4, &topic.i32(60_000)),
-    };
-    assert_eq!(reply.skip(4).only().i16(), 0, "{}", args.workload);
-}
-
 fn main() {
     let args = Args::parse();
     match args.workload.as_str() {
         "produce" => produce(&args),
+        "produce-serial" => produce_serial(&args),
+        "produce-paced" => produce_paced(&args),
         "txn-produce" => txn_produce(&args),
         "commit-rate" => commit_rate(&args),
-        "consume" | "verify" => consume(&args),
+        "consume" => consume(&args),
         "copy" => copy(&args),
-        "seed" => seed(&args),
-        "create" | "delete" => administer(&args),
+        "seed" => tools::seed(&args),
+        "verify" => tools::verify(&args),
+        "create" => tools::create(&args),
+        "delete" => tools::delete(&args),
         other => panic!("unknown workload {other}"),
     }
 }

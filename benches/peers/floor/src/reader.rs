@@ -9,30 +9,34 @@ use crate::wire::{Api, In, Out, Socket};
 pub struct Reader {
     socket: Socket,
     topic: String,
+    /// The number of the partition that `offsets` starts with.
+    first: i32,
     pub offsets: Vec<i64>,
     /// Size of the batches read, as they lie in the log.
     pub log_bytes: usize,
+    pub batches: usize,
     plain: Vec<u8>,
 }
 
 impl Reader {
     pub fn new(args: &Args) -> Self {
         let (socket, offsets) = (Socket::connect(args.text("bootstrap")), vec![0; args.number("partitions")]);
-        Self { socket, topic: args.text("topic").into(), offsets, log_bytes: 0, plain: Vec::new() }
+        let (topic, first) = (args.text("topic").into(), args.number("first-partition") as i32);
+        Self { socket, topic, first, offsets, log_bytes: 0, batches: 0, plain: Vec::new() }
     }
 
     /// One Fetch. Returns whether any partition has more to read, stable yet or not.
     pub fn fetch(&mut self, mut each: impl FnMut(&[u8], &[u8])) -> bool {
         let body = Out::default().i32(-1).i32(100).i32(1).i32(50 << 20).i8(1).i32(0).i32(-1);
         let mut body = body.len(1).text(&self.topic).len(self.offsets.len());
-        for (p, &offset) in (0..).zip(&self.offsets) {
+        for (p, &offset) in (self.first..).zip(&self.offsets) {
             body = body.i32(p).i32(-1).i64(offset).i32(-1).i64(-1).i32(1 << 20).none();
         }
         let mut reply = self.socket.call(Api::Fetch, 12, &body.none().len(0).text(""));
         assert_eq!(reply.skip(4).i16(), 0);
         let mut more = false;
         for _ in 0..reply.skip(4).only().len() {
-            let offset = &mut self.offsets[reply.i32() as usize];
+            let offset = &mut self.offsets[(reply.i32() - self.first) as usize];
             assert_eq!(reply.i16(), 0, "Fetch");
             let end = reply.i64();
             let mut aborted: Vec<_> =
@@ -45,6 +49,7 @@ impl Reader {
                     break;
                 }
                 self.log_bytes += 12 + size;
+                self.batches += 1;
                 let mut batch = In(batches.take(size));
                 assert_eq!(batch.skip(5).i32() as u32, crc32c::crc32c(batch.0));
                 let attributes = batch.i16();

@@ -25,6 +25,8 @@ pub struct Writer {
     id: String,
     version2: bool,
     producer: (i64, i16),
+    /// The number of the partition that `slots` starts with. Zero in transactions.
+    first: usize,
     slots: Vec<Slot>,
     limit: usize,
     codec: i16,
@@ -72,6 +74,7 @@ impl Writer {
             id: id.into(),
             version2: args.number("txn-version") == 2,
             producer,
+            first: args.number("first-partition"),
             slots: (0..partitions).map(|_| Slot { batch: vec![0; HEADER], ..Slot::default() }).collect(),
             // Small enough that the open batches stay in cache, large enough to amortise a request.
             limit: (6 * BATCH_BYTES / partitions).clamp(32 << 10, BATCH_BYTES),
@@ -137,8 +140,10 @@ impl Writer {
         self.await_acks(4);
         let name = if self.id.is_empty() { Out::default().none() } else { Out::default().text(&self.id) };
         let head = name.i16(-1).i32(30_000).len(1).text(&self.topic).len(partitions.len());
-        let labels: Vec<_> =
-            partitions.iter().map(|&p| Out::default().i32(p as i32).len(self.slots[p].batch.len())).collect();
+        let labels: Vec<_> = partitions
+            .iter()
+            .map(|&p| Out::default().i32((self.first + p) as i32).len(self.slots[p].batch.len()))
+            .collect();
         let mut parts = vec![&head.0[..]];
         for (&p, label) in partitions.iter().zip(&labels) {
             parts.extend([&label.0[..], &self.slots[p].batch, &[0]]);

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use common::{Args, BATCH_BYTES, BUFFER_BYTES, Meter};
+use common::{Args, BATCH_BYTES, Meter};
 use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -52,16 +52,28 @@ impl ProducerContext for Acks {
     }
 }
 
-pub fn producer_config(args: &Args) -> ClientConfig {
+fn connection(args: &Args) -> ClientConfig {
     let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", args.text("bootstrap"));
+    if let Some([ca, certificate, key]) = args.tls_files() {
+        config
+            .set("security.protocol", "ssl")
+            .set("ssl.ca.location", ca)
+            .set("ssl.certificate.location", certificate)
+            .set("ssl.key.location", key);
+    }
     config
-        .set("bootstrap.servers", args.text("bootstrap"))
+}
+
+pub fn producer_config(args: &Args) -> ClientConfig {
+    let mut config = connection(args);
+    config
         .set("enable.idempotence", "true")
         .set("acks", "all")
-        .set("linger.ms", "5")
+        .set("linger.ms", args.linger().as_millis().to_string())
         .set("batch.size", BATCH_BYTES.to_string())
         .set("batch.num.messages", "100000")
-        .set("queue.buffering.max.kbytes", (BUFFER_BYTES >> 10).to_string())
+        .set("queue.buffering.max.kbytes", (args.buffer_bytes() >> 10).to_string())
         .set("queue.buffering.max.messages", "10000000")
         .set("partitioner", "murmur2_random")
         .set("compression.type", args.text("codec"));
@@ -82,8 +94,7 @@ pub fn transactional<P: Sender>(args: &Args) -> P {
 }
 
 pub fn consumer(args: &Args) -> BaseConsumer {
-    ClientConfig::new()
-        .set("bootstrap.servers", args.text("bootstrap"))
+    connection(args)
         .set("group.id", args.text("id"))
         .set("isolation.level", "read_committed")
         .set("check.crcs", "true")
@@ -111,7 +122,7 @@ pub fn offer<R, T>(mut record: R, send: impl Fn(R) -> Result<T, (KafkaError, R)>
     }
 }
 
-pub trait Sender: Producer<Acks> + FromClientConfigAndContext<Acks> {
+pub trait Sender: Producer<Acks> + FromClientConfigAndContext<Acks> + Sync {
     fn put(&self, record: Outgoing);
     /// Serves delivery reports.
     fn serve(&self) {}

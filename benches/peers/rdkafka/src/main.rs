@@ -1,21 +1,18 @@
 //! rust-rdkafka: `BaseProducer` in bulk, and `ThreadedProducer` in `commit-rate`, where it allows a flush
-//! without linger.
+//! without linger. Several senders and paced ones use it too, and awaited deliveries use `FutureProducer`.
 //!
 //! `api=threaded` and `api=future` choose another producer. `api=stock` commits without the workaround in
 //! `Sender::drain`.
 
 mod clients;
+mod produce;
 
-use std::collections::VecDeque;
-use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use clients::{
-    Acks, Base, PAUSE, Sender, TIMEOUT, Threaded, consumer, offer, producer_config, record, transactional,
-};
+use clients::{Base, Sender, TIMEOUT, Threaded, consumer, record, transactional};
 use common::{Args, COMMIT_INTERVAL, Meter, STRIDE};
 use rdkafka::consumer::Consumer;
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::Producer;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 fn commit(args: &Args, producer: &impl Sender) {
@@ -23,57 +20,6 @@ fn commit(args: &Args, producer: &impl Sender) {
         producer.drain();
     }
     producer.commit_transaction(TIMEOUT).unwrap();
-}
-
-fn produce<P: Sender>(args: &Args) {
-    let (payloads, mut meter, topic) = (args.payloads(), Meter::start(), args.text("topic"));
-    let producer: P = producer_config(args).create_with_context(Acks::new()).unwrap();
-    for (i, (key, value)) in payloads.take(args.number("records")).enumerate() {
-        let sampled = i % STRIDE == STRIDE - 1;
-        let sent = if sampled { producer.context().origin.elapsed().as_nanos() as usize } else { 0 };
-        producer.put(record(topic, key, value, sent));
-        meter.count(key, value);
-        if i == 0 {
-            producer.drain();
-            meter.connected();
-        } else if sampled {
-            producer.serve();
-        }
-    }
-    producer.drain();
-    producer.context().finish(meter);
-}
-
-async fn produce_futures(args: &Args) {
-    let (payloads, mut meter, topic) = (args.payloads(), Meter::start(), args.text("topic"));
-    let producer: FutureProducer = producer_config(args).create().unwrap();
-    let mut pending = VecDeque::new();
-    for (i, (key, value)) in payloads.take(args.number("records")).enumerate() {
-        let sent = (i % STRIDE == 0).then(Instant::now);
-        let record = FutureRecord::to(topic).key(key).payload(value);
-        let delivery = offer(record, |r| producer.send_result(r), || std::thread::sleep(PAUSE));
-        meter.count(key, value);
-        if i == 0 {
-            delivery.await.unwrap().unwrap();
-            meter.connected();
-            continue;
-        }
-        pending.push_back((delivery, sent));
-        while sent.is_some()
-            && let Some((delivery, sent)) = pending.front_mut()
-            && let Poll::Ready(result) =
-                std::pin::pin!(delivery).poll(&mut Context::from_waker(Waker::noop()))
-        {
-            result.unwrap().unwrap();
-            meter.latencies.extend(sent.map(|t| t.elapsed()));
-            pending.pop_front();
-        }
-    }
-    for (delivery, sent) in pending {
-        delivery.await.unwrap().unwrap();
-        meter.latencies.extend(sent.map(|t| t.elapsed()));
-    }
-    meter.report();
 }
 
 fn txn_produce<P: Sender>(args: &Args) {
@@ -160,14 +106,20 @@ fn copy<P: Sender>(args: &Args) {
     producer.context().finish(meter);
 }
 
+fn block_on(work: impl Future<Output = ()>) {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(work);
+}
+
 fn main() {
     let args = Args::parse();
     match (args.workload.as_str(), args.text("api")) {
-        ("produce", "future") => {
-            tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(produce_futures(&args))
-        }
-        ("produce", "threaded") => produce::<Threaded>(&args),
-        ("produce", _) => produce::<Base>(&args),
+        ("produce", _) if args.senders() > 1 => produce::bulk::<Threaded>(&args),
+        ("produce", "future") => block_on(produce::bulk_futures(&args)),
+        ("produce", "threaded") => produce::bulk::<Threaded>(&args),
+        ("produce", _) => produce::bulk::<Base>(&args),
+        ("produce-await", _) => block_on(produce::awaited(&args)),
+        ("produce-serial", _) => block_on(produce::serial(&args)),
+        ("produce-paced", _) => produce::paced(&args),
         ("txn-produce", "threaded") => txn_produce::<Threaded>(&args),
         ("txn-produce", _) => txn_produce::<Base>(&args),
         ("copy", "threaded") => copy::<Threaded>(&args),
