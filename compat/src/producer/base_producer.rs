@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, TryLockError};
 use std::time::Duration;
 
 use kafka_txn::Topic;
-use slab::Slab;
 
+use super::opaques::Opaques;
 use super::outbox::{Choose, Draft, Outbox, Report};
 pub use super::record::BaseRecord;
 pub use super::threaded::ThreadedProducer;
@@ -45,9 +45,9 @@ where
 {
     pub(super) outbox: Arc<Outbox>,
     transactions: Option<Transactions>,
-    opaques: Box<Mutex<Slab<C::DeliveryOpaque>>>,
+    opaques: Box<Mutex<Opaques<C::DeliveryOpaque>>>,
     /// Collected, and next in line for the callback. Only the thread that holds this lock calls that.
-    reports: Mutex<VecDeque<Report>>,
+    reports: Box<Mutex<Collected<C::DeliveryOpaque>>>,
     reports_successes: bool,
     client: Client<C>,
     partitioner: PhantomData<Part>,
@@ -115,19 +115,24 @@ where
             return Err((error, record));
         }
         let (mut record, opaque) = record.split();
-        let ticket = lock(&self.opaques).insert(opaque);
+        let (key, payload) = (record.key.map(K::to_bytes), record.payload.map(P::to_bytes));
+        // Held until the value is in, so that values queue in their records' order and before their reports.
+        let mut opaques = lock(&self.opaques);
         let draft = Draft {
             topic: record.topic,
             partition: record.partition,
-            key: record.key.map(K::to_bytes),
-            payload: record.payload.map(P::to_bytes),
+            key,
+            payload,
             timestamp: record.timestamp.unwrap_or(0),
-            ticket,
+            ticket: opaques.free_slot(),
         };
-        let sent = self.with_partitioner(|choose| self.outbox.send(draft, &mut record.headers, choose));
-        sent.map_err(|code| {
-            (KafkaError::MessageProduction(code), record.with_opaque(lock(&self.opaques).remove(ticket)))
-        })
+        match self.with_partitioner(|choose| self.outbox.send(draft, &mut record.headers, choose)) {
+            Ok(ticket) => {
+                opaques.put(ticket, opaque);
+                Ok(())
+            }
+            Err(code) => Err((KafkaError::MessageProduction(code), record.with_opaque(opaque))),
+        }
     }
 
     #[inline]
@@ -158,7 +163,7 @@ where
 
     fn report_deliveries(&self) {
         let mut turn = Turn { outbox: &self.outbox, bell: None, is_unfinished: false };
-        let mut reports = match self.reports.try_lock() {
+        let mut collected = match self.reports.try_lock() {
             Ok(reports) => reports,
             Err(TryLockError::Poisoned(reports)) => reports.into_inner(),
             // The thread that has the turn rings when it is done.
@@ -167,13 +172,16 @@ where
         (turn.bell, turn.is_unfinished) = (Some(&*self.client.link.events.bell), true);
         // What is sent meanwhile waits for the next poll, or this one might never return.
         for _ in 0..=self.outbox.unreported() {
+            let Collected { reports, values } = &mut *collected;
             if reports.is_empty() {
-                self.with_partitioner(|choose| self.outbox.collect(&mut reports, choose));
+                self.with_partitioner(|choose| self.outbox.collect(reports, choose));
+                let mut opaques = lock(&self.opaques);
+                values.extend(reports.iter().map(|(entry, _)| opaques.take(entry.ticket)));
             }
             let Some((entry, failure)) = reports.pop_front() else { return turn.is_unfinished = false };
             let _counted = Reported(&self.outbox);
-            let (opaque, message) =
-                (lock(&self.opaques).remove(entry.ticket), BorrowedMessage::sent(entry.record));
+            let Some(opaque) = values.pop_front().flatten() else { continue };
+            let message = BorrowedMessage::sent(entry.record);
             match failure {
                 Some(code) => {
                     self.context().delivery(&Err((KafkaError::MessageProduction(code), message)), opaque)
@@ -201,6 +209,18 @@ where
 
     fn waiter(&self, timeout: impl Into<Timeout>) -> impl Waiter {
         (self, Deadline::after(timeout))
+    }
+}
+
+/// Reports, and the opaque value of each.
+struct Collected<T> {
+    reports: VecDeque<Report>,
+    values: VecDeque<Option<T>>,
+}
+
+impl<T> Default for Collected<T> {
+    fn default() -> Self {
+        Self { reports: VecDeque::new(), values: VecDeque::new() }
     }
 }
 

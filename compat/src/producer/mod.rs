@@ -4,6 +4,7 @@
 
 pub mod base_producer;
 pub mod future_producer;
+mod opaques;
 mod outbox;
 mod purge;
 mod record;

@@ -16,6 +16,7 @@ use crate::bell::Bell;
 use crate::error::{RDKafkaErrorCode, code_of};
 use crate::lock;
 use crate::message::{OwnedHeaders, Sent, Timestamp};
+use crate::producer::opaques::Ticket;
 use crate::statistics::NO_OFFSET;
 
 /// A lane's topic, by its place in the outbox, and its partition.
@@ -55,7 +56,7 @@ pub(super) struct Pending {
     pub(super) delivery: Delivery,
     headers: Option<Box<OwnedHeaders>>,
     timestamp: i64,
-    ticket: usize,
+    ticket: Ticket,
     key_len: Option<u32>,
     pub(super) payload_len: Option<u32>,
 }

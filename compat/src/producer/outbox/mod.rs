@@ -27,6 +27,7 @@ use kafka_txn::{Delivery, ErrorKind, Partitioner, Record, Topic};
 pub(super) use lanes::Report;
 use lanes::{Lane, Signal};
 
+use super::opaques::Ticket;
 use crate::config::NativeClientConfig;
 use crate::error::{RDKafkaErrorCode as Code, code_of};
 use crate::link::Link;
@@ -42,7 +43,7 @@ pub(super) type Choose<'a> = Option<&'a dyn Fn(&Topic, Option<&[u8]>) -> i32>;
 
 pub(super) struct Entry {
     pub(super) record: Sent,
-    pub(super) ticket: usize,
+    pub(super) ticket: Ticket,
 }
 
 /// A record as `send` got it.
@@ -54,15 +55,17 @@ pub(super) struct Draft<'a> {
     pub(super) payload: Option<&'a [u8]>,
     pub(super) timestamp: i64,
     /// Where the producer keeps the record's opaque value.
-    pub(super) ticket: usize,
+    pub(super) ticket: Ticket,
 }
 
 pub(super) struct Outbox {
     link: Link,
     state: Mutex<State>,
     signal: Arc<Signal>,
-    /// Records whose callback has not returned.
-    unreported: AtomicUsize,
+    /// Records taken, and callbacks that have returned. Each has one writer at a time, so neither needs a locked
+    /// instruction: the first is written under the lock of `state`, the second by the thread whose turn it is.
+    taken: AtomicUsize,
+    reported: AtomicUsize,
     has_inlet: Event,
     pub(super) has_room: Event,
     limits: Limits,
@@ -121,12 +124,13 @@ impl Outbox {
         let state = State { is_open: config.unless_empty("transactional.id").is_none(), ..State::default() };
         let signal =
             Signal { ready: Mutex::default(), is_raised: false.into(), bell: link.events.bell.clone() };
-        let (unreported, has_inlet, has_room) = Default::default();
+        let (taken, reported, has_inlet, has_room) = Default::default();
         Arc::new(Self {
             link,
             state: state.into(),
             signal: signal.into(),
-            unreported,
+            taken,
+            reported,
             has_inlet,
             has_room,
             limits,
@@ -164,14 +168,14 @@ impl Outbox {
         lock(&self.state).doom
     }
 
-    /// Takes `headers` only if it takes the record.
+    /// Takes `headers` only if it takes the record. Returns the ticket that its report will have.
     #[inline]
     pub(super) fn send(
         self: &Arc<Self>,
         mut draft: Draft<'_>,
         headers: &mut Option<OwnedHeaders>,
         choose: Choose<'_>,
-    ) -> Result<(), Code> {
+    ) -> Result<Ticket, Code> {
         let [key_len, payload_len] = [draft.key, draft.payload].map(|bytes| bytes.map_or(0, <[u8]>::len));
         if key_len + payload_len + headers.as_ref().map_or(0, OwnedHeaders::size) > self.limits.record_bytes {
             return Err(Code::MessageSizeTooLarge);
@@ -186,8 +190,8 @@ impl Outbox {
             draft.partition.is_none() && (draft.key.is_some() || self.limits.scatterer.is_some())
         });
 
-        // Batches are timed by our runtime's clock, since the caller's may be paused.
-        let _entered = self.link.runtime.enter();
+        // Batches are timed by our runtime's clock, since the caller's runtime, if it has one, may be paused.
+        let _entered = tokio::runtime::Handle::try_current().is_ok().then(|| self.link.runtime.enter());
         let state = &mut *lock(&self.state);
         self.admit(state, payload_len)?;
         let index = state.find(draft.topic);
@@ -199,13 +203,16 @@ impl Outbox {
             false => None,
         };
         (state.records, state.bytes) = (state.records + 1, state.bytes + payload_len);
-        self.unreported.fetch_add(1, Ordering::Relaxed);
+        count_one(&self.taken);
         let headers = headers.take().map(Box::new);
         match delivery {
-            Some(delivery) => self.line_up(state, index, draft, headers, delivery),
+            Some(delivery) => {
+                draft.ticket = Ticket::Lane { topic: index as u32, partition: delivery.partition() as u32 };
+                self.line_up(state, index, draft, headers, delivery);
+            }
             None => self.put_off(state, index, draft, headers, choose_this.is_some()),
         }
-        Ok(())
+        Ok(draft.ticket)
     }
 
     #[inline]
@@ -287,11 +294,13 @@ impl Outbox {
     }
 
     pub(super) fn unreported(&self) -> usize {
-        self.unreported.load(Ordering::SeqCst)
+        let reported = self.reported.load(Ordering::Acquire);
+        self.taken.load(Ordering::Acquire).wrapping_sub(reported)
     }
 
+    #[inline]
     pub(super) fn count_reported(&self) {
-        self.unreported.fetch_sub(1, Ordering::SeqCst);
+        count_one(&self.reported);
     }
 
     #[inline]
@@ -356,6 +365,11 @@ fn scatter(partitioner: &Partitioner, topic: &Topic, key: Option<&[u8]>) -> Opti
         let first = fastrand::i32(0..count.max(1));
         (first..count).chain(0..first).find(|&number| topic.has_leader(number))
     })
+}
+
+#[inline]
+fn count_one(counter: &AtomicUsize) {
+    counter.store(counter.load(Ordering::Relaxed).wrapping_add(1), Ordering::Release);
 }
 
 impl State {
