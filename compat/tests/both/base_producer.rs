@@ -51,6 +51,35 @@ fn reports_come_once_each_in_order_on_the_polling_thread() {
 }
 
 #[test]
+fn each_report_has_its_own_opaque_among_threads_topics_partitions_and_purges() {
+    let bed = Bed::new(3);
+    let topics = [bed.topic.clone(), format!("{}-second", bed.topic)];
+    bed.create_topic(&topics[1], 3, &[]);
+    let producer = bed.producer(&[("linger.ms", "1")]);
+    let send = |number: usize| {
+        let payload = number.to_string();
+        producer.send(record(&topics[number % 2], number, &payload).partition(number as i32 % 3)).unwrap();
+        match number % 700 {
+            0 => producer.purge(PurgeConfig::default().queue().inflight()),
+            100 => producer.flush(LONG).unwrap(),
+            _ => producer.poll(Duration::ZERO),
+        }
+    };
+    thread::scope(|scope| {
+        for first in [0, 1000, 2000] {
+            scope.spawn(move || (first..first + 1000).for_each(send));
+        }
+    });
+    producer.flush(LONG).unwrap();
+    let mut reports = producer.context().reports();
+    reports.sort_by_key(|report| report.opaque);
+    assert_eq!(reports.len(), 3000);
+    for (number, report) in reports.iter().enumerate() {
+        assert_eq!((report.opaque, report.message.payload()), (number, Some(number.to_string().as_bytes())));
+    }
+}
+
+#[test]
 fn records_are_sent_without_polling_but_count_as_in_flight_until_reported() {
     let bed = Bed::new(1);
     let producer = bed.producer(&[]);
