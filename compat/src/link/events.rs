@@ -60,6 +60,9 @@ impl Events {
         self.len.store(queue.len(), Ordering::Release);
         if was_empty {
             self.bell.announce();
+        } else {
+            // A poll serves only what it found at its start, and may then go to sleep.
+            self.bell.ring();
         }
     }
 
@@ -103,5 +106,22 @@ impl Events {
 
     pub(crate) fn fatal(&self) -> Option<&(RDKafkaErrorCode, String)> {
         self.fatal.get()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn an_event_behind_another_wakes_those_who_wait() {
+        let config = crate::ClientConfig::new().create_native_config().unwrap();
+        let events = Events::new(&config, RDKafkaLogLevel::Info);
+        events.error(RDKafkaErrorCode::BrokerTransportFailure, "first");
+        let listener = events.bell.listen();
+        events.error(RDKafkaErrorCode::AllBrokersDown, "second");
+        assert_eq!(listener.now_or_never(), Some(()));
     }
 }
