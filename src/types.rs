@@ -209,7 +209,8 @@ impl Watermarks {
         self.high
     }
 
-    pub(crate) fn end(&self, isolation: Isolation) -> i64 {
+    /// Where a reader with this isolation stops: the last stable offset, or the high watermark.
+    pub fn end(&self, isolation: Isolation) -> i64 {
         match isolation {
             Isolation::ReadCommitted => self.last_stable,
             Isolation::ReadUncommitted => self.high,

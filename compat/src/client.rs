@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use futures_util::future::try_join_all;
-use kafka_txn::{ErrorKind, Isolation, TopicPartition};
+use kafka_txn::{ErrorKind, TopicPartition};
 
 use crate::config::{ClientConfig, NativeClientConfig, RDKafkaLogLevel};
 use crate::error::{KafkaError, KafkaResult, RDKafkaErrorCode, code_of, without_nul};
@@ -238,7 +238,7 @@ impl<C: ClientContext> Client<C> {
                 return Ok(None);
             }
             let marks = cluster.watermarks(&partitions).await?.into_values().next();
-            Ok(marks.map(|it| (it.log_start_offset(), readable_end(it, self.link.isolation))))
+            Ok(marks.map(|it| (it.log_start_offset(), it.end(self.link.isolation))))
         });
         bounds.and_then(|it| it.ok_or(RDKafkaErrorCode::UnknownPartition)).map_err(KafkaError::MetadataFetch)
     }
@@ -300,8 +300,4 @@ pub(crate) async fn exist(
         }
     }
     Ok(true)
-}
-
-pub(crate) fn readable_end(marks: kafka_txn::Watermarks, isolation: Isolation) -> i64 {
-    if isolation == Isolation::ReadCommitted { marks.last_stable_offset() } else { marks.high_watermark() }
 }

@@ -16,7 +16,7 @@ pub enum Compression {
     Snappy,
     /// Fast, and the fastest to read.
     Lz4,
-    /// Small, and about as fast to write as lz4. The feature `zstd-c` makes it faster to read.
+    /// Smaller than lz4, and slower. The feature `zstd-c` makes it faster to read.
     Zstd,
 }
 

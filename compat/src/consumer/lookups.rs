@@ -6,7 +6,7 @@ use kafka_txn::{Client, Error, Isolation, Position, TopicPartition};
 
 use super::commits::Mark;
 use super::reader::Wanted;
-use crate::client::{exist, readable_end};
+use crate::client::exist;
 use crate::topic_partition_list::{Offset, TopicPartitionList};
 
 /// Where partitions of one topic start that were assigned at the group's offset, or at a distance from the end.
@@ -30,8 +30,7 @@ pub(super) async fn starts(
         let missing = tails.split_off(&TopicPartition::new(topic, count as i32));
         found.extend(missing.into_keys().map(|key| (key, Mark::new(Position::new(0), ""))));
         for (key, marks) in cluster.watermarks(&Vec::from_iter(tails.keys().cloned())).await? {
-            let offset =
-                readable_end(marks, isolation).saturating_sub(tails[&key]).max(marks.log_start_offset());
+            let offset = marks.end(isolation).saturating_sub(tails[&key]).max(marks.log_start_offset());
             found.insert(key, Mark::new(Position::new(offset), ""));
         }
     }
@@ -66,14 +65,7 @@ pub(super) async fn offsets_for_times(
             }
             Some(bound @ (Offset::Beginning | Offset::End)) => {
                 found.extend(cluster.watermarks(&keys).await?.into_iter().map(|(key, marks)| {
-                    (
-                        key,
-                        if bound == Offset::End {
-                            readable_end(marks, isolation)
-                        } else {
-                            marks.log_start_offset()
-                        },
-                    )
+                    (key, if bound == Offset::End { marks.end(isolation) } else { marks.log_start_offset() })
                 }));
             }
             _ => {}

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kafka_txn::Topic;
@@ -20,12 +20,12 @@ use crate::client::Client;
 use crate::config::{ClientConfig, FromClientConfig, FromClientConfigAndContext};
 use crate::consumer::ConsumerGroupMetadata;
 use crate::error::{Class, KafkaError, KafkaResult, RDKafkaErrorCode, without_nul};
-use crate::lock;
 pub use crate::message::DeliveryResult;
 use crate::message::{BorrowedMessage, ToBytes};
 use crate::topic_partition_list::TopicPartitionList;
 use crate::types::RDKafkaType;
 use crate::util::{Deadline, Timeout};
+use crate::{lock, try_lock};
 
 /// For the calls that rust-rdkafka gives no timeout, and that wait for a broker only in rare cases.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -163,12 +163,8 @@ where
 
     fn report_deliveries(&self) {
         let mut turn = Turn { outbox: &self.outbox, bell: None, is_unfinished: false };
-        let mut collected = match self.reports.try_lock() {
-            Ok(reports) => reports,
-            Err(TryLockError::Poisoned(reports)) => reports.into_inner(),
-            // The thread that has the turn rings when it is done.
-            Err(TryLockError::WouldBlock) => return,
-        };
+        // The thread that has the turn rings when it is done.
+        let Some(mut collected) = try_lock(&self.reports) else { return };
         (turn.bell, turn.is_unfinished) = (Some(&*self.client.link.events.bell), true);
         // What is sent meanwhile waits for the next poll, or this one might never return.
         for _ in 0..=self.outbox.unreported() {

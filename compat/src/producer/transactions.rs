@@ -11,7 +11,7 @@
 
 use std::mem;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -22,8 +22,8 @@ use crate::TopicPartitionList;
 use crate::consumer::ConsumerGroupMetadata;
 use crate::error::{Class, KafkaError, KafkaResult, RDKafkaError, RDKafkaErrorCode as Code, code_of};
 use crate::link::Link;
-use crate::lock;
 use crate::statistics::Aged;
+use crate::{lock, try_lock};
 
 /// The producer's ways to wait. Both give up at the call's deadline.
 pub(super) trait Waiter {
@@ -86,17 +86,9 @@ impl Transactions {
 
     /// One call at a time, also when a delivery callback makes another from inside the first.
     fn enter(&self) -> KafkaResult<MutexGuard<'_, State>> {
-        let state = match self.state.try_lock() {
-            Ok(state) => state,
-            Err(TryLockError::Poisoned(state)) => state.into_inner(),
-            Err(TryLockError::WouldBlock) => {
-                return Err(failure(
-                    Class::Misuse,
-                    Code::Conflict,
-                    "another transactional call is in progress",
-                ));
-            }
-        };
+        let state = try_lock(&self.state).ok_or_else(|| {
+            failure(Class::Misuse, Code::Conflict, "another transactional call is in progress")
+        })?;
         // A commit tells its own outcome, which may be a success from before the producer's end.
         match self.link.events.fatal().filter(|_| !matches!(*state, State::Committing(_))) {
             Some((code, reason)) => Err(failure(Class::Fatal, *code, reason)),

@@ -12,7 +12,6 @@ use kafka_txn::{ErrorKind, Event, OwnedRecord, TopicPartition};
 use super::partition::{Item, Start};
 use super::{Code, Reader};
 use crate::bell::Bell;
-use crate::client::readable_end;
 use crate::error::{KafkaError, code_of};
 
 pub(super) struct Queue {
@@ -195,7 +194,7 @@ impl Reader {
         }
         // The end is read second, so that a fetch in between cannot make it look reached.
         let position = self.fetcher.known_position(&partition.key);
-        let end = self.fetcher.watermarks(&partition.key).map(|marks| readable_end(marks, self.isolation));
+        let end = self.fetcher.watermarks(&partition.key).map(|marks| marks.end(self.isolation));
         let Some((reached, _)) = position.zip(end).filter(|(position, end)| position.offset() >= *end) else {
             return;
         };

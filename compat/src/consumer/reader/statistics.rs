@@ -2,7 +2,6 @@
 
 use super::Reader;
 use super::partition::{Item, Start};
-use crate::client::readable_end;
 use crate::statistics::{NO_OFFSET, Statistics};
 
 impl Reader {
@@ -34,7 +33,7 @@ impl Reader {
                     (marks.log_start_offset(), marks.high_watermark());
                 partition.ls_offset = marks.last_stable_offset();
                 let lag = |from: Option<i64>| {
-                    from.map_or(-1, |it| readable_end(marks, self.isolation).saturating_sub(it).max(0))
+                    from.map_or(-1, |it| marks.end(self.isolation).saturating_sub(it).max(0))
                 };
                 (partition.consumer_lag, partition.consumer_lag_stored) = (lag(committed), lag(stored));
             }
