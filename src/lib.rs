@@ -77,6 +77,9 @@ mod error;
 pub mod fuzzing;
 #[cfg(feature = "groups")]
 mod group;
+#[cfg(feature = "_internals")]
+#[doc(hidden)]
+pub mod internals;
 mod net;
 #[cfg(feature = "pipeline")]
 mod pipeline;

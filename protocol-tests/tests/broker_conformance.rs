@@ -95,6 +95,7 @@ async fn bad_usage_ends_with_status_2_and_shows_no_secret() {
         ("--in-process 2 --json /dev/null/report", "cannot write"),
         ("-X sasl.pasword=hunter2", "sasl.password"),
         ("-X sasl.username=me sasl.password=hunter2", "needs -X"),
+        ("-X sasl.password=correct hunter2", "needs quotes"),
     ] {
         let ended = run(arguments).await;
         assert_eq!((ended.status, ended.stdout.as_str()), (Some(2), ""), "{arguments}");

@@ -98,7 +98,7 @@ impl ProducerConfig {
     }
 
     /// Starts each partition at this sequence, so that a test can reach the wrap at 2^31.
-    #[cfg(feature = "testing")]
+    #[cfg(feature = "_internals")]
     #[doc(hidden)]
     pub fn first_sequence(self, sequence: u32) -> Self {
         Self { first_sequence: Sequence::default().after(sequence), ..self }

@@ -61,17 +61,25 @@ pub(crate) struct Pace {
 
 impl Common {
     /// A filter that matches nothing is refused, since a misspelt name would otherwise pass.
-    pub(crate) fn select<B>(&self, mut checks: Vec<Check<B>>) -> Result<Vec<Check<B>>, Trouble> {
+    pub(crate) fn select<B>(
+        &self,
+        mut checks: Vec<Check<B>>,
+        connection: Option<&Connection>,
+    ) -> Result<Vec<Check<B>>, Trouble> {
         let matches = |filter: &String, check: &Check<B>| match self.exact {
             true => check.name == filter,
             false => check.name.contains(filter.as_str()),
         };
         let mut filters = self.filters.iter().chain(&self.skip);
         if let Some(idle) = filters.find(|filter| !checks.iter().any(|check| matches(filter, check))) {
-            return Err(match idle.contains('=') {
-                // It may hold a password.
-                true => "no check has `=` in its name; a setting needs -X in front of it".into(),
-                false => format!("no check matches `{idle}`; --list shows their names").into(),
+            // It may hold a password, or be a word of one that the shell split off its `-X`.
+            return Err(if idle.contains('=') {
+                "no check has `=` in its name; a setting needs -X in front of it".into()
+            } else if connection.is_some_and(|it| !it.settings.is_empty()) {
+                "a filter matches no check; --list shows their names, and a setting with spaces needs quotes"
+                    .into()
+            } else {
+                format!("no check matches `{idle}`; --list shows their names").into()
             });
         }
         checks.retain(|check| {

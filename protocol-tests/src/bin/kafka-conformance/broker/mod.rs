@@ -48,7 +48,7 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
     let Options { connection, in_process, prefix, strict, common } = options;
-    let checks = common.select(checks::all())?;
+    let checks = common.select(checks::all(), Some(&connection))?;
     if common.list {
         return report::list(&checks, &common);
     }

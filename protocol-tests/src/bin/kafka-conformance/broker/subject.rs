@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
 use kafka_protocol::protocol::{HeaderVersion, Request};
-use kafka_txn::testing::decode_guarded;
+use kafka_txn::internals::decode_guarded;
 use kafka_txn::{Client, ClientBuilder, ErrorCode};
 use protocol_tests::raw::{self, Protocol, code, requests};
 

@@ -52,7 +52,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(options: Options) -> Result<ExitCode, Trouble> {
-    let checks = options.common.select(checks::all())?;
+    let checks = options.common.select(checks::all(), None)?;
     let Some(command) = options.driver.filter(|_| !options.common.list) else {
         return report::list(&checks, &options.common);
     };
