@@ -1,10 +1,10 @@
-//! What a record costs in each step, without a network. `cargo bench` runs it, and `cargo test --benches` checks it.
+//! What a record costs in each step, without a network. `cargo bench` runs it.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use kafka_txn::internals::{BatchCodec, count_committed};
 use kafka_txn::testing::Cluster;
 use kafka_txn::{AsTopic, Client, Compression, Producer, ProducerConfig, Record};
@@ -144,5 +144,10 @@ fn append(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, encode, decode, filter, append);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    for group in [encode, decode, filter, append] {
+        group(&mut criterion);
+    }
+    criterion.final_summary();
+}

@@ -67,6 +67,7 @@ mod checkpoint;
 mod client;
 mod config;
 mod consumer;
+mod cpu;
 #[cfg(feature = "admin")]
 mod description;
 mod driver;
@@ -134,7 +135,7 @@ pub use pipeline::{
     PipelineConfig, PipelineError, PipelineErrorKind, PipelineHandle, ProcessError, Processor, Progress,
     Random, Sink, State, StoredOffset, TransactionalStore,
 };
-pub use producer::{AsTopic, Delivery, Producer, Receipt, Scope, Topic};
+pub use producer::{AsTopic, Delivery, KeptRecord, Producer, Receipt, Scope, Topic};
 pub use properties::Properties;
 pub use record::{Header, HeaderIter, Headers, Record};
 pub use stats::{BrokerStats, ConsumerStats, Latency, ProducerStats, ReadStats, WriteStats};

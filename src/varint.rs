@@ -8,7 +8,11 @@ fn zigzag(value: i64) -> u64 {
 /// The bytes that [`put_signed`] writes.
 #[inline]
 pub(crate) fn signed_len(value: i64) -> usize {
-    (zigzag(value) | 1).ilog2() as usize / 7 + 1
+    match zigzag(value) {
+        ..0x80 => 1,
+        0x80..0x4000 => 2,
+        long => long.ilog2() as usize / 7 + 1,
+    }
 }
 
 #[inline]
@@ -17,7 +21,17 @@ pub(crate) fn put_signed(out: &mut Vec<u8>, value: i64) {
 }
 
 #[inline]
-pub(crate) fn put_unsigned(out: &mut Vec<u8>, mut value: u64) {
+pub(crate) fn put_unsigned(out: &mut Vec<u8>, value: u64) {
+    // Nearly every number in a record fits in two bytes.
+    match value {
+        ..0x80 => out.push(value as u8),
+        0x80..0x4000 => out.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
+        _ => put_long(out, value),
+    }
+}
+
+#[inline(never)]
+fn put_long(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;
@@ -70,7 +84,6 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub(crate) fn unsigned(&mut self) -> Option<u64> {
-        // Nearly every number in a record fits in two bytes.
         match *self.0 {
             [low @ ..0x80, ref rest @ ..] => {
                 self.0 = rest;

@@ -270,8 +270,10 @@ impl From<NulError> for KafkaError {
 }
 
 /// Refuses a text that C could not have been given. The error holds none of it, since it may be a secret.
+#[inline]
 pub(crate) fn without_nul(text: &str) -> KafkaResult<&str> {
-    if text.contains('\0') {
+    // For texts this short, looking at every byte is quicker than stopping at the first.
+    if text.bytes().min() == Some(0) {
         std::ffi::CString::new("\0")?;
     }
     Ok(text)

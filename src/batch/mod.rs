@@ -17,7 +17,7 @@ pub(crate) use header::{HEADER_BYTES, Stamp};
 pub(crate) use index::{Entry, Records, Scratch};
 #[cfg_attr(not(feature = "raw"), allow(unreachable_pub))]
 pub use read::{Marker, RawBatch};
-pub(crate) use write::{BatchBuilder, PackedBatch, RECORD_OVERHEAD, payload_bytes};
+pub(crate) use write::{BatchBuilder, PackedBatch, RECORD_OVERHEAD, payload_bytes, read_back};
 
 use crate::error::{Error, ErrorKind};
 

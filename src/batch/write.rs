@@ -6,14 +6,14 @@ use super::header::{BatchHeader, HEADER_BYTES, Stamp, TRANSACTIONAL};
 use super::{Codecs, RawBatch, Scratch};
 use crate::config::Compression;
 use crate::error::Error;
-use crate::record::{HeaderList, Record};
-use crate::varint::{put_signed, signed_len};
+use crate::record::{HeaderList, Headers, Record};
+use crate::varint::{Reader, put_signed, signed_len};
 
 /// The most that a record adds to its [`payload_bytes`]: length, attributes, timestamp and offset.
 pub(crate) const RECORD_OVERHEAD: usize = 5 + 1 + 10 + 5;
 
 /// The encoded size of a record's key, value and headers, which is the same in any batch.
-#[inline]
+#[inline(always)]
 pub(crate) fn payload_bytes(record: &Record<'_>) -> usize {
     let headers = match record.headers.0 {
         HeaderList::Listed(list) => {
@@ -29,7 +29,7 @@ fn field_bytes(field: Option<&[u8]>) -> usize {
     field.map_or(1, |bytes| signed_len(bytes.len() as i64) + bytes.len())
 }
 
-#[inline]
+#[inline(always)]
 fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     match field {
         Some(bytes) => {
@@ -38,6 +38,18 @@ fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
         }
         None => put_signed(out, -1),
     }
+}
+
+/// The key, value and headers of the record with which `body` begins.
+#[inline]
+pub(crate) fn read_back(body: &[u8]) -> Option<Record<'_>> {
+    let mut body = Reader::new(body);
+    let length = body.length()?;
+    let mut record = Reader::new(body.take(length)?);
+    let (_attributes, _timestamp, _offset) = (record.u8()?, record.signed()?, record.signed()?);
+    let (key, value, count) = (record.nullable_bytes()?, record.nullable_bytes()?, record.length()?);
+    let headers = Headers(HeaderList::Encoded { count, bytes: record.rest() });
+    Some(Record { key, value, headers, ..Record::default() })
 }
 
 /// What the header must say about the records appended to a buffer so far.
@@ -51,7 +63,7 @@ pub(crate) struct BatchBuilder {
 
 impl BatchBuilder {
     /// Appends a record to `body` and returns its index. `payload` is its [`payload_bytes`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append(
         &mut self,
         body: &mut Vec<u8>,

@@ -79,7 +79,8 @@ impl ConsumerConfig {
         Self { fetch_min_bytes, ..self }
     }
 
-    /// The most to ask of one broker at once. Default: 16 MiB.
+    /// The most to ask of one broker at once. No more than 4 MiB or an eighth of the
+    /// [buffer](Self::buffer_bytes) is asked, whichever is larger. Default: 16 MiB.
     pub fn fetch_max_bytes(self, fetch_max_bytes: usize) -> Self {
         Self { fetch_max_bytes, ..self }
     }

@@ -16,6 +16,7 @@ pub struct ProducerConfig {
     pub(crate) existing_topics_only: bool,
     /// Set by a property that no producer can honour.
     pub(crate) refusal: Option<Error>,
+    keeps_records: bool,
     linger: Option<Duration>,
     batch_bytes: Option<usize>,
     max_record_bytes: Option<usize>,
@@ -66,10 +67,21 @@ impl ProducerConfig {
         Self { max_record_bytes: Some(bytes), ..self }
     }
 
-    /// The memory for records that are not yet acknowledged. When it is full, `send` waits.
-    /// Default: 32 MiB.
+    /// The memory for records that are not yet acknowledged. When it is full, `send` waits. A batch
+    /// takes up to three times its size, for room to grow and for bookkeeping.
+    ///
+    /// A sender that is quicker than the brokers keeps it full, so a smaller one lowers latency. Default: 32 MiB.
     pub fn buffer_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: Some(bytes), ..self }
+    }
+
+    /// Whether each [`Delivery`](crate::Delivery) hands [its record](crate::Delivery::record) back, so that the
+    /// program needs no copy to deal with a failure. Default: no.
+    ///
+    /// A batch then fills the [buffer](Self::buffer_bytes) until all its deliveries are dropped, and its
+    /// compressed form takes memory beside the buffer until it is acknowledged.
+    pub fn keep_records(self, keep: bool) -> Self {
+        Self { keeps_records: keep, ..self }
     }
 
     /// Unanswered batches per partition, from 1 to 5: a broker recognizes only its last five as
@@ -152,6 +164,7 @@ impl ProducerConfig {
             batch_bytes: batch.min(buffer / 2),
             max_record_bytes: record,
             buffer_bytes: buffer,
+            keeps_records: self.keeps_records,
             max_in_flight: in_flight,
             first_sequence: self.first_sequence,
             timeouts: self.timeouts(client, transactional)?,
@@ -199,6 +212,7 @@ pub(crate) struct ProducerSettings {
     pub(crate) batch_bytes: usize,
     pub(crate) max_record_bytes: usize,
     pub(crate) buffer_bytes: usize,
+    pub(crate) keeps_records: bool,
     pub(crate) max_in_flight: usize,
     pub(crate) first_sequence: Sequence,
     pub(crate) timeouts: ProducerTimeouts,

@@ -1,7 +1,7 @@
 //! All that a driver takes from the world, in one place so that a simulation can replace it.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::Instant;
 
 use super::lock;
 use crate::config::ClientSettings;
@@ -32,11 +32,9 @@ impl Nature {
     pub(crate) fn wall_clock(&self) -> i64 {
         /// The start of 2026.
         const SIMULATED_START: i64 = 1_767_225_600_000;
-        let milliseconds =
-            |time: std::time::Duration| time.as_secs() as i64 * 1000 + i64::from(time.subsec_millis());
         match self {
-            Self::Real => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, milliseconds),
-            Self::Simulated { began, .. } => SIMULATED_START + milliseconds(super::now() - *began),
+            Self::Real => super::wall_clock::now(),
+            Self::Simulated { began, .. } => SIMULATED_START + (super::now() - *began).as_millis() as i64,
         }
     }
 }

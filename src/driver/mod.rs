@@ -10,6 +10,7 @@ mod environment;
 #[cfg(feature = "groups")]
 pub(crate) mod group;
 pub(crate) mod producer;
+mod wall_clock;
 
 use std::ops::ControlFlow;
 use std::pin::Pin;

@@ -85,9 +85,11 @@ impl Socket {
                     *errand = None;
                     return connection.handle_found(Instant::now().into_std(), found?).map(|()| true);
                 }
+                let was_congested = connection.is_congested();
                 // Reading comes first: a request written to a stream that is already closed would be in doubt.
                 match read(cx, stream, connection) {
-                    Ok(false) => write(cx, stream, unflushed, connection).map(|()| false),
+                    Ok(false) => write(cx, stream, unflushed, connection)
+                        .map(|()| was_congested && !connection.is_congested()),
                     news => news,
                 }
                 .map_err(|error| stream_failure(&error, connection))

@@ -1,6 +1,6 @@
 //! How a record's output leaves its worker.
 
-use super::outputs::Buffer;
+use super::outputs::{Buffer, Mark};
 use crate::error::{Error, Undelivered};
 use crate::producer::{Producer, Scope, Topic};
 use crate::transaction::Writer;
@@ -18,14 +18,34 @@ pub(super) enum Outlet {
 pub(super) type Handles = Vec<Option<Topic>>;
 
 impl Outlet {
-    /// Sends what is in `buffer`. After an error the next checkpoint fails too, since the transaction is doomed or
-    /// the scope has counted it.
+    /// Sends what is in `buffer`, as far as that takes no wait. Returns where [`Self::drain`] must go on.
     #[inline]
-    pub(super) async fn drain(&mut self, buffer: &mut Buffer, handles: &mut Handles) -> Result<(), Error> {
-        if matches!(self, Self::Staged) {
-            return Ok(());
+    pub(super) fn drain_at_once(&self, buffer: &mut Buffer, handles: &mut Handles) -> Option<usize> {
+        let writer = match self {
+            Self::Transaction(writer) => writer,
+            Self::Producer(..) => return Some(0),
+            Self::Staged => return None,
+        };
+        for (index, output) in buffer.since(Mark::default()).enumerate() {
+            let Some(Some(topic)) = handles.get(output.destination_number()) else { return Some(index) };
+            // An error has doomed the transaction, so `drain` gets it too.
+            if !matches!(writer.try_send(topic, output.to_record()), Ok(Some(_))) {
+                return Some(index);
+            }
         }
-        let (mut index, mut result) = (0, Ok(()));
+        empty(buffer, handles);
+        None
+    }
+
+    /// Sends what is in `buffer` from `index` on. After an error the next checkpoint fails too, since the
+    /// transaction is doomed or the scope has counted it.
+    pub(super) async fn drain(
+        &mut self,
+        buffer: &mut Buffer,
+        mut index: usize,
+        handles: &mut Handles,
+    ) -> Result<(), Error> {
+        let mut result = Ok(());
         while let Some(output) = buffer.get(index) {
             index += 1;
             let (number, record) = (output.destination_number(), output.to_record());
@@ -39,9 +59,7 @@ impl Outlet {
                 break;
             }
         }
-        if buffer.clear() {
-            handles.clear();
-        }
+        empty(buffer, handles);
         result
     }
 
@@ -70,5 +88,12 @@ impl Outlet {
     /// Waits for what was sent outside a transaction.
     pub(super) async fn finish(self) -> Result<(), Undelivered> {
         if let Self::Producer(_, scope) = self { scope.finish().await } else { Ok(()) }
+    }
+}
+
+#[inline]
+fn empty(buffer: &mut Buffer, handles: &mut Handles) {
+    if buffer.clear() {
+        handles.clear();
     }
 }

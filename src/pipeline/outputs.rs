@@ -187,6 +187,7 @@ impl Buffer {
         self.entries.get(index).map(|entry| Output { buffer: self, entry })
     }
 
+    #[inline]
     pub(super) fn since(&self, mark: Mark) -> impl Iterator<Item = Output<'_>> {
         self.entries[mark.entries..].iter().map(|entry| Output { buffer: self, entry })
     }

@@ -176,11 +176,16 @@ impl<S: Step> Worker<S> {
             }
             self.finished += 1;
             tally.records += 1;
-            if let Some(outlet) = &mut self.outlet {
-                let sent = outlet.drain(&mut self.effects.buffer, &mut self.handles).await;
+            if let Some(outlet) = &mut self.outlet
+                && let Some(next) = outlet.drain_at_once(&mut self.effects.buffer, &mut self.handles)
+            {
+                let sent = outlet.drain(&mut self.effects.buffer, next, &mut self.handles).await;
                 sent.map_err(|error| Interruption::Unsent(record.offset(), error))?;
             }
-            if rehearsed.is_none() && pace.is_over(&self.effects).await {
+            if pace.must_yield() {
+                tokio::task::yield_now().await;
+            }
+            if rehearsed.is_none() && pace.is_over(&self.effects) {
                 return Ok(());
             }
         }
@@ -206,7 +211,10 @@ impl<S: Step> Worker<S> {
                 Ok(Some(_)) => traces.push(Trace::Rejected),
                 Err(interruption) => result = Err(interruption),
             }
-            if result.is_err() || pace.is_over(&self.effects).await {
+            if pace.must_yield() {
+                tokio::task::yield_now().await;
+            }
+            if result.is_err() || pace.is_over(&self.effects) {
                 break;
             }
         }
@@ -313,23 +321,28 @@ impl Pace {
         Self { checkpoint_at, read_at: now, yielded_at: now, stride: 1, left: 1 }
     }
 
+    /// Counts a record.
+    #[inline]
+    fn must_yield(&mut self) -> bool {
+        self.left -= 1;
+        self.left == 0 && self.read_clock()
+    }
+
+    fn read_clock(&mut self) -> bool {
+        let now = Instant::now();
+        self.stride =
+            if now - self.read_at < Self::QUICK { (self.stride * 2).min(Self::LONGEST_STRIDE) } else { 1 };
+        (self.read_at, self.left) = (now, self.stride);
+        let must_yield = now - self.yielded_at > Self::LONGEST_WITHOUT_YIELD;
+        if must_yield {
+            self.yielded_at = now;
+        }
+        must_yield
+    }
+
     /// Whether it is time for a checkpoint.
     #[inline]
-    async fn is_over(&mut self, effects: &Effects) -> bool {
-        self.left -= 1;
-        if self.left == 0 {
-            let now = Instant::now();
-            self.stride = if now - self.read_at < Self::QUICK {
-                (self.stride * 2).min(Self::LONGEST_STRIDE)
-            } else {
-                1
-            };
-            (self.read_at, self.left) = (now, self.stride);
-            if now - self.yielded_at > Self::LONGEST_WITHOUT_YIELD {
-                self.yielded_at = now;
-                tokio::task::yield_now().await;
-            }
-        }
+    fn is_over(&self, effects: &Effects) -> bool {
         self.read_at >= self.checkpoint_at || effects.uncommitted_bytes() >= CHECKPOINT_BYTES
     }
 }

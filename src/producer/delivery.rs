@@ -1,7 +1,10 @@
+use std::num::NonZeroU32;
 use std::pin::Pin;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
+use super::KeptRecord;
+use crate::batch::read_back;
 use crate::consumer::TimestampType;
 use crate::driver::producer::Appended;
 use crate::error::{DeliveryError, Error, ErrorKind};
@@ -13,17 +16,20 @@ use crate::error::{DeliveryError, Error, ErrorKind};
 #[derive(Debug)]
 pub struct Delivery {
     record: Appended,
-    waker_place: Option<u32>,
+    waker_place: Option<NonZeroU32>,
     reported: bool,
 }
 
-impl Delivery {
+impl From<Appended> for Delivery {
     #[inline]
-    pub(crate) fn new(record: Appended) -> Self {
+    fn from(record: Appended) -> Self {
         Self { record, waker_place: None, reported: false }
     }
+}
 
+impl Delivery {
     /// The partition that the record goes to.
+    #[inline]
     pub fn partition(&self) -> i32 {
         self.record.cell.partition
     }
@@ -31,16 +37,25 @@ impl Delivery {
     /// Whether the record has left the queue for a broker at least once. That may change at any moment, so
     /// only the result can say that it is not written.
     pub fn was_sent(&self) -> bool {
-        self.record.cell.was_sent.load(Ordering::Relaxed)
+        self.record.cell.was_sent.load(Ordering::Acquire)
+    }
+
+    /// The record, if the producer [keeps records](crate::ProducerConfig::keep_records). It is missing while its
+    /// batch still takes others, and there at the latest when it [was sent](Self::was_sent) or has a result.
+    #[inline]
+    pub fn record(&self) -> Option<KeptRecord<'_>> {
+        let Appended { cell, place, timestamp } = &self.record;
+        let record = read_back(cell.records.get()?.get(place.start()..)?)?;
+        Some(KeptRecord::new(record, *timestamp))
     }
 
     /// The result, if it is known by now.
     #[inline]
     pub fn try_result(&mut self) -> Option<Result<Receipt, DeliveryError>> {
-        let Appended { cell, index, timestamp } = &self.record;
-        let result = cell.result(*index)?.inspect_err(|failure| {
+        let Appended { cell, place, timestamp } = &self.record;
+        let result = cell.result(place.index())?.inspect_err(|failure| {
             if !std::mem::replace(&mut self.reported, true) {
-                cell.count_reported(failure, 1);
+                cell.failures().inspect(|failures| failures.count_reported(failure, 1));
             }
         });
         Some(result.map(|ack| Receipt {

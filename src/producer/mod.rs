@@ -1,6 +1,7 @@
 //! Writing without transactions.
 
 mod delivery;
+mod kept;
 mod scope;
 mod topic;
 
@@ -8,6 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use delivery::{Delivery, Receipt};
+pub use kept::KeptRecord;
 pub use scope::Scope;
 pub use topic::{AsTopic, Topic};
 
@@ -58,8 +60,12 @@ impl Producer {
     ///
     /// After an error, or if the future is dropped, the record is not written.
     #[inline]
-    pub async fn send(&self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<Delivery, Error> {
-        self.shared().send(0, topic.destination().0, record).await.map(Delivery::new)
+    pub fn send<'a>(
+        &'a self,
+        topic: &'a (impl AsTopic + ?Sized),
+        record: Record<'a>,
+    ) -> impl Future<Output = Result<Delivery, Error>> + Send + 'a {
+        self.shared().send(0, topic.destination().0, record)
     }
 
     /// As [`send`](Self::send), for code that cannot wait. `None` means that nothing was queued, because the
@@ -72,7 +78,7 @@ impl Producer {
         topic: &(impl AsTopic + ?Sized),
         record: Record<'_>,
     ) -> Result<Option<Delivery>, Error> {
-        Ok(self.shared().try_send(0, topic.destination().0, record)?.map(Delivery::new))
+        Ok(self.shared().try_send(0, topic.destination().0, &record)?.map(Delivery::from))
     }
 
     /// A group of sends whose failures are reported together.

@@ -32,9 +32,10 @@ impl Scope {
     /// As [`Producer::send`]. An error here is also counted by [`finish`](Self::finish).
     pub async fn send(&mut self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<(), Error> {
         let sent = self.producer.shared().send(0, topic.destination().0, record).await;
-        let Appended { cell, index, .. } = sent.inspect_err(|error| {
+        let Appended { cell, place, .. } = sent.inspect_err(|error| {
             Undelivered::add(&mut self.refusals, &DeliveryError::NotWritten(error.clone()), 1)
         })?;
+        let index = place.index();
         let (_, runs) = self.batches.entry(cell.batch).or_insert((cell, Vec::new()));
         match runs.last_mut() {
             Some(run) if run.end == index => run.end += 1,
@@ -61,7 +62,9 @@ impl Scope {
         while let Some(oldest) = self.batches.first_entry().filter(|oldest| oldest.get().0.is_resolved()) {
             let (cell, runs) = oldest.remove();
             let mut found = None;
-            runs.iter().for_each(|run| cell.report_range(run, &mut found));
+            if let Some(failures) = cell.failures() {
+                runs.iter().for_each(|run| failures.report_range(run, &mut found));
+            }
             if let Some(found) = found {
                 let id = *self.id.get_or_insert((cell.batch, runs[0].start));
                 self.producer.shared().unreported().scope_collected(id, found.clone());

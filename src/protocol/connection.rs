@@ -23,6 +23,8 @@ const MOST_TIMEOUTS_IN_TRANSIT: u32 = 20;
 /// A broker refuses to renew a session more often than this.
 const SHORTEST_SESSION: Duration = Duration::from_secs(1);
 
+const CONGESTED_BYTES: u64 = 256 << 10;
+
 /// Names one call among all those of a router.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CallId(pub(crate) u64);
@@ -140,6 +142,12 @@ impl Connection {
 
     pub(super) fn is_open(&self) -> bool {
         matches!(self.session, Session::Open { .. }) || self.is_renewing()
+    }
+
+    /// Whether a new request would only queue behind bytes that the stream has not taken. Batches are better off
+    /// waiting unstamped: they can still grow, and a failure leaves them certainly unwritten.
+    pub(crate) fn is_congested(&self) -> bool {
+        self.output.queued() - self.output.written() > CONGESTED_BYTES
     }
 
     pub(super) fn is_renewing(&self) -> bool {

@@ -60,8 +60,12 @@ impl<'p> Transaction<'p> {
     /// Dropping the future after it was polled dooms the transaction, which would otherwise commit
     /// without the record.
     #[inline]
-    pub async fn send(&self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<Delivery, Error> {
-        self.guard.0.send(topic, record).await
+    pub fn send<'a>(
+        &'a self,
+        topic: &'a (impl AsTopic + ?Sized),
+        record: Record<'a>,
+    ) -> impl Future<Output = Result<Delivery, Error>> + Send + 'a {
+        self.guard.0.send(topic, record)
     }
 
     /// Makes a group's offsets part of the transaction, and waits until its coordinator has them.
@@ -129,8 +133,12 @@ impl OwnedTransaction {
 
     /// As [`Transaction::send`].
     #[inline]
-    pub async fn send(&self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<Delivery, Error> {
-        self.guard.0.send(topic, record).await
+    pub fn send<'a>(
+        &'a self,
+        topic: &'a (impl AsTopic + ?Sized),
+        record: Record<'a>,
+    ) -> impl Future<Output = Result<Delivery, Error>> + Send + 'a {
+        self.guard.0.send(topic, record)
     }
 
     /// As [`Transaction::send_offsets`].

@@ -29,8 +29,12 @@ impl Writer {
 
     /// As [`Transaction::send`](crate::Transaction::send).
     #[inline]
-    pub async fn send(&self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<Delivery, Error> {
-        self.shared.send(self.turn, topic.destination().0, record).await.map(Delivery::new)
+    pub fn send<'a>(
+        &'a self,
+        topic: &'a (impl AsTopic + ?Sized),
+        record: Record<'a>,
+    ) -> impl Future<Output = Result<Delivery, Error>> + Send + 'a {
+        self.shared.send(self.turn, topic.destination().0, record)
     }
 
     /// As [`Producer::try_send`](crate::Producer::try_send). An error dooms the transaction, but `None` does
@@ -42,7 +46,7 @@ impl Writer {
         topic: &(impl AsTopic + ?Sized),
         record: Record<'_>,
     ) -> Result<Option<Delivery>, Error> {
-        Ok(self.shared.try_send(self.turn, topic.destination().0, record)?.map(Delivery::new))
+        Ok(self.shared.try_send(self.turn, topic.destination().0, &record)?.map(Delivery::from))
     }
 
     /// As [`Producer::flush`](crate::Producer::flush).

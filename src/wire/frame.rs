@@ -90,6 +90,7 @@ impl Segments {
 
 const SMALL_READ: usize = 16 << 10;
 const SPARE_BUFFERS: usize = 4;
+const SMALL_SPARE: usize = 2 << 20;
 
 /// Received bytes. A large frame is read straight into a buffer of its own, which its batches then share.
 #[derive(Debug, Default)]
@@ -174,7 +175,12 @@ impl Input {
             .position(|(spare, capacity)| fits.contains(capacity) && spare.try_reclaim(size));
         match spare.and_then(|at| self.spares.remove(at)) {
             Some((buffer, _)) => buffer,
-            None => BytesMut::with_capacity(size + size / 16),
+            None => {
+                // Those that are free did not fit, and would only add to the new one.
+                self.spares
+                    .retain_mut(|(spare, capacity)| *capacity < SMALL_SPARE || !spare.try_reclaim(*capacity));
+                BytesMut::with_capacity(size + size / 16)
+            }
         }
     }
 }

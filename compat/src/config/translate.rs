@@ -86,6 +86,7 @@ impl NativeClientConfig {
             .batch_bytes(self.count("batch.size").min(largest))
             .max_record_bytes(largest.min(buffer))
             .buffer_bytes(buffer)
+            .keep_records(true)
             .max_in_flight(self.count("max.in.flight.requests.per.connection").min(5))
             .delivery_timeout(timeout)
             .transaction_timeout(self.time("transaction.timeout.ms"));

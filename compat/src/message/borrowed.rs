@@ -2,32 +2,44 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use kafka_txn::{OwnedRecord, Position, TopicPartition};
+use kafka_txn::{Delivery, OwnedRecord, Position, TopicPartition};
 
 use super::{BorrowedHeaders, Message, OwnedHeaders, OwnedMessage, Timestamp};
 
-/// A producer's copy of a record, kept for its delivery report.
+/// A record that a producer took, as its delivery report shows it.
 pub(crate) struct Sent {
     pub(crate) topic: Arc<str>,
-    /// The key and then the payload.
-    pub(crate) bytes: ::bytes::Bytes,
-    pub(crate) key_len: Option<u32>,
-    pub(crate) has_payload: bool,
+    pub(crate) contents: Contents,
     pub(crate) headers: Option<Box<OwnedHeaders>>,
     pub(crate) partition: i32,
+    /// Known without a look at the contents, which have left the cache by the time of the report.
+    pub(crate) payload_len: u32,
     pub(crate) offset: i64,
     pub(crate) timestamp: Timestamp,
+}
+
+pub(crate) enum Contents {
+    /// They are in the record's batch.
+    Kept(Delivery),
+    /// The key and the payload of a record that got into none.
+    Copied(Box<[Option<Box<[u8]>>; 2]>),
 }
 
 impl Sent {
     #[inline]
     pub(crate) fn key(&self) -> Option<&[u8]> {
-        self.bytes.get(..self.key_len? as usize)
+        match &self.contents {
+            Contents::Kept(delivery) => delivery.record()?.key(),
+            Contents::Copied(fields) => fields[0].as_deref(),
+        }
     }
 
     #[inline]
     pub(crate) fn payload(&self) -> Option<&[u8]> {
-        self.bytes.get(self.key_len.unwrap_or(0) as usize..).filter(|_| self.has_payload)
+        match &self.contents {
+            Contents::Kept(delivery) => delivery.record()?.value(),
+            Contents::Copied(fields) => fields[1].as_deref(),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ mod owned;
 use std::time::SystemTime;
 
 pub use borrowed::BorrowedMessage;
-pub(crate) use borrowed::Sent;
+pub(crate) use borrowed::{Contents, Sent};
 pub use bytes::{FromBytes, ToBytes};
 pub use headers::{BorrowedHeaders, Header, Headers, HeadersIter, OwnedHeaders};
 pub use owned::OwnedMessage;

@@ -123,7 +123,7 @@ where
             partition: record.partition,
             key,
             payload,
-            timestamp: record.timestamp.unwrap_or(0),
+            timestamp: record.timestamp,
             ticket: opaques.free_slot(),
         };
         match self.with_partitioner(|choose| self.outbox.send(draft, &mut record.headers, choose)) {

@@ -99,3 +99,53 @@ async fn close_fails_a_send_that_waits_for_memory() {
     assert!(began.elapsed() < SECOND);
     sender.assert_all_written().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_cannot_grow_waits_and_is_not_followed_by_smaller_ones() {
+    let sim = Sim::start(1).await;
+    let mut sender = sim.sender(2, ProducerConfig::new().buffer_bytes(16 << 10).max_in_flight(1)).await;
+    sim.faults.on(Api::Produce).inject(Fault::hold_reply());
+    sender.send_padded(1, 7000).await;
+    sleep(SECOND).await;
+    // Half the buffer is left, and growing from a quarter of it to half takes three quarters.
+    for _ in 0..3 {
+        sender.send_padded(0, 1100).await;
+    }
+    assert!(sender.producer.try_send(&sender.topic, Record::new(&[0; 1100]).partition(0)).unwrap().is_none());
+    sim.faults.clear();
+    sender.send_padded(0, 1100).await;
+    sender.assert_all_written().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_send_that_is_polled_again_writes_nothing_more() {
+    let sim = Sim::start(1).await;
+    let sender = sim.sender(1, unbatched()).await;
+    let mut send = std::pin::pin!(sender.producer.send(&sender.topic, Record::new("0")));
+    send.as_mut().await.unwrap().await.unwrap();
+    assert_error(&send.await.unwrap_err(), ErrorKind::InvalidState, "polled again");
+    sender.producer.close().await.unwrap();
+    assert_eq!(sender.stored().await, [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_for_many_partitions_go_two_at_a_time() {
+    for (partitions, expected) in [(20, 5), (300, 2)] {
+        let sim = Sim::start(1).await;
+        let mut sender = sim.sender(partitions, ProducerConfig::new()).await;
+        for partition in 0..partitions {
+            sender.send(partition, 1).await;
+        }
+        sender.producer.flush().await;
+        sim.faults.on(Api::Produce).inject(Fault::hold_reply());
+        for _ in 0..8 {
+            for partition in 0..partitions {
+                sender.send(partition, 1).await;
+            }
+            sleep(SECOND / 50).await;
+        }
+        assert_eq!(sender.producer.stats().brokers[&0].in_flight, expected);
+        sim.faults.clear();
+        sender.assert_all_written().await;
+    }
+}

@@ -11,6 +11,7 @@ mod codes;
 mod connections;
 mod expiry;
 mod idempotence;
+mod kept;
 mod outage;
 mod partitioning;
 mod records;

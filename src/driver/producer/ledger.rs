@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::cell::Cell;
 use super::slot::OpenBatch;
+use super::unreported::Failures;
 use crate::error::{DeliveryError, Error};
 use crate::protocol::idempotence::{BatchId, Resolved};
 
@@ -37,7 +38,7 @@ impl Ledger {
 
     pub(super) fn sent(&self, batch: BatchId) {
         if let Some(entry) = self.entries.get(&batch) {
-            entry.cell.was_sent.store(true, Ordering::Relaxed);
+            entry.cell.was_sent.store(true, Ordering::Release);
         }
     }
 
@@ -57,8 +58,8 @@ impl Ledger {
         })
     }
 
-    /// Returns the cell if this completes it with a failure in it.
-    pub(super) fn resolve(&mut self, part: Resolved) -> Option<Arc<Cell>> {
+    /// Returns the batch's failures, if this completes it.
+    pub(super) fn resolve(&mut self, part: Resolved) -> Option<Arc<Failures>> {
         let batch = part.batch;
         let entry = self.entries.get_mut(&batch)?;
         entry.parts.reserve_exact(1);
@@ -67,20 +68,17 @@ impl Ledger {
             return None;
         }
         let Entry { cell, parts, .. } = self.entries.remove(&batch)?;
-        let failed = parts.iter().any(|part| part.result.is_err());
-        cell.resolve(parts);
-        failed.then_some(cell)
+        cell.resolve(parts)
     }
 
     /// Resolves everything as unknown, which is never untrue. All batches must be sealed.
-    pub(super) fn give_up(&mut self, cause: &Error) -> impl Iterator<Item = Arc<Cell>> {
-        std::mem::take(&mut self.entries).into_iter().map(|(batch, Entry { cell, records, .. })| {
+    pub(super) fn give_up(&mut self, cause: &Error) -> impl Iterator<Item = Arc<Failures>> {
+        std::mem::take(&mut self.entries).into_iter().filter_map(|(batch, Entry { cell, records, .. })| {
             cell.resolve(vec![Resolved {
                 batch,
                 records: 0..records,
                 result: Err(DeliveryError::Unknown(cause.clone())),
-            }]);
-            cell
+            }])
         })
     }
 }

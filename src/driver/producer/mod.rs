@@ -1,6 +1,6 @@
 //! What a producer's handles share with its driver.
 //!
-//! A record goes from [`append`] into a [`slot`]'s open batch. The [`gate`] tells the driver of the batch,
+//! A record is [`sending`] until [`append`] has put it into a [`slot`]'s open batch. The [`gate`] tells the driver of the batch,
 //! which [`role`] seals, has [`pack`]ed, and hands to the protocol. Its result lands in a [`cell`].
 
 mod append;
@@ -11,20 +11,23 @@ mod meter;
 mod pack;
 mod pool;
 mod role;
+mod sending;
 mod slot;
 mod topics;
+mod unreported;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 pub(crate) use append::{Appended, Destination};
-use cell::Unreported;
-pub(crate) use cell::{Cell, ScopeId};
+pub(crate) use cell::Cell;
 pub(crate) use gate::Turn;
 use gate::{Gate, Message};
 use pool::Pool;
 pub(crate) use slot::{TopicSlots, new_cursor};
 use tokio::sync::{Notify, oneshot};
+pub(crate) use unreported::ScopeId;
+use unreported::Unreported;
 
 use super::checkpoints::Claim;
 use super::{Environment, Nature, lock, now, spawn, stopped};

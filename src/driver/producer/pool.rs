@@ -1,6 +1,6 @@
 //! Batch buffers under a byte budget.
 //!
-//! A buffer is charged by its capacity from when it is taken until the last request that refers to it is
+//! A buffer is charged from when it is taken until the last request or delivery that refers to it is
 //! gone. Free buffers stay only while the budget has room for them.
 
 use std::collections::BTreeMap;
@@ -9,10 +9,17 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
 
+use crate::cpu;
 use crate::driver::lock;
 
-/// Small, so that many idle partitions pin little, but well above a batch's bookkeeping.
+/// Small, so that many idle partitions pin little.
 const SMALLEST: usize = 1024;
+/// What is kept about a batch beside its records.
+const BOOKKEEPING: usize = 1024;
+/// Thousands of smaller buffers that grow in turn leave holes in the heap, of up to half their size.
+const PACKS_WELL: usize = 256 << 10;
+/// Under a budget this small, neither adds up to much.
+const SMALL_BUDGET: usize = 8 << 20;
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -24,8 +31,8 @@ pub(super) struct Pool {
 
 #[derive(Debug, Default)]
 struct Free {
-    by_capacity: BTreeMap<usize, Vec<Vec<u8>>>,
-    bytes: usize,
+    by_charge: BTreeMap<usize, Vec<Vec<u8>>>,
+    charges: usize,
 }
 
 #[derive(Debug)]
@@ -63,23 +70,28 @@ impl Pool {
     }
 
     /// Few distinct sizes make buffers reusable. The cap lets the largest record through on its own.
-    fn charge_for(&self, size: usize) -> usize {
+    fn capacity_for(&self, size: usize) -> usize {
         size.max(SMALLEST).next_power_of_two().min(self.budget)
+    }
+
+    fn charge_for(&self, size: usize) -> usize {
+        let capacity = self.capacity_for(size);
+        let has_overhead = capacity < PACKS_WELL && self.budget > SMALL_BUDGET;
+        capacity + if has_overhead { capacity / 2 + BOOKKEEPING } else { 0 }
     }
 
     fn buffer(self: &Arc<Self>, size: usize, charge: usize) -> Buffer {
         let mut free = lock(&self.free);
         let reused = free.pop(charge).filter(|bytes| bytes.capacity() >= size);
-        while free.bytes > self.available.available_permits() {
-            let Some((&largest, _)) = free.by_capacity.iter().rfind(|(_, buffers)| !buffers.is_empty())
-            else {
+        while free.charges > self.available.available_permits() {
+            let Some((&largest, _)) = free.by_charge.iter().rfind(|(_, buffers)| !buffers.is_empty()) else {
                 break;
             };
             free.pop(largest);
         }
         drop(free);
         Buffer {
-            bytes: reused.unwrap_or_else(|| Vec::with_capacity(charge.max(size))),
+            bytes: reused.unwrap_or_else(|| Vec::with_capacity(self.capacity_for(size).max(size))),
             charge,
             pool: self.clone(),
         }
@@ -87,20 +99,29 @@ impl Pool {
 }
 
 impl Free {
-    fn pop(&mut self, capacity: usize) -> Option<Vec<u8>> {
-        self.by_capacity.get_mut(&capacity)?.pop().inspect(|_| self.bytes -= capacity)
+    fn pop(&mut self, charge: usize) -> Option<Vec<u8>> {
+        self.by_charge.get_mut(&charge)?.pop().inspect(|_| self.charges -= charge)
     }
 }
 
 impl Buffer {
+    /// Has the next `bytes` of room loaded into the cache. A buffer that has been through the queue is no longer
+    /// there, and releasing the slot's lock waits for every write.
     #[inline]
-    pub(super) fn room(&self) -> usize {
-        self.bytes.capacity() - self.bytes.len()
+    pub(super) fn warm(&mut self, bytes: usize) {
+        const CACHE_LINE: usize = 64;
+        /// More would wait for memory as well.
+        const MOST_LINES: usize = 16;
+        let lines = (bytes / CACHE_LINE + 1).min(MOST_LINES);
+        let room = self.bytes.spare_capacity_mut();
+        (1..=lines).filter_map(|line| room.get(line * CACHE_LINE)).for_each(cpu::prefetch);
     }
 
-    /// Moves the contents to a buffer with room for `extra` more bytes, if the budget allows it now.
-    pub(super) fn grow(&mut self, extra: usize) -> bool {
-        let Some(mut larger) = self.pool.try_take(self.bytes.len() + extra) else { return false };
+    /// Moves the contents to a buffer of `size` bytes, if that is `reserved` or the budget allows it now.
+    #[cold]
+    pub(super) fn grow(&mut self, size: usize, reserved: &mut Option<Buffer>) -> bool {
+        let reserved = reserved.take().filter(|it| it.bytes.capacity() >= size);
+        let Some(mut larger) = reserved.or_else(|| self.pool.try_take(size)) else { return false };
         larger.bytes.extend_from_slice(&self.bytes);
         *self = larger;
         true
@@ -128,11 +149,12 @@ impl AsRef<[u8]> for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         let mut bytes = mem::take(&mut self.bytes);
-        if bytes.capacity() == self.charge {
+        let capacity = bytes.capacity();
+        if capacity == self.pool.capacity_for(capacity) && self.charge == self.pool.charge_for(capacity) {
             bytes.clear();
             let mut free = lock(&self.pool.free);
-            free.bytes += self.charge;
-            free.by_capacity.entry(self.charge).or_default().push(bytes);
+            free.charges += self.charge;
+            free.by_charge.entry(self.charge).or_default().push(bytes);
         }
         self.pool.available.add_permits(self.charge);
     }

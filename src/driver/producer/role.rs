@@ -9,12 +9,12 @@ use std::time::Instant;
 use tokio::sync::oneshot;
 
 use super::Shared;
-use super::cell::Cell;
 use super::gate::Message;
 use super::ledger::Ledger;
 use super::meter::Meter;
 use super::pack::Packer;
 use super::topics::Topics;
+use super::unreported::Failures;
 use crate::driver::checkpoints::Claim;
 use crate::driver::{Role, lock, stopped};
 use crate::error::{Error, ErrorKind};
@@ -99,7 +99,7 @@ impl ProducerRole {
             topics: Topics::default(),
             ledger: Ledger::default(),
             meter: Meter::new(shared.clone()),
-            packer: Packer::new(settings.compression, shared.nature),
+            packer: Packer::new(settings, shared.nature),
             messages: Vec::new(),
             offset_waiters: BTreeMap::new(),
             offsets_sent: 0,
@@ -227,10 +227,10 @@ impl ProducerRole {
     }
 
     /// In a transaction, the commit reports any failure.
-    fn keep_for_close(&self, failed: impl IntoIterator<Item = Arc<Cell>>) {
-        for cell in failed {
+    fn keep_for_close(&self, failed: impl IntoIterator<Item = Arc<Failures>>) {
+        for failures in failed {
             if matches!(self.identity, Identity::SelfIssued(_)) {
-                lock(&self.shared.unreported).watch(cell);
+                lock(&self.shared.unreported).watch(failures);
             }
         }
     }
@@ -273,6 +273,7 @@ impl Role for ProducerRole {
         messages.drain(..).for_each(|message| self.take_message(tick.now(), message, router));
         self.messages = messages;
         self.windows.hurry(hurry_below);
+        self.windows.is_short_of_memory = self.shared.pool.in_use() > self.shared.settings.buffer_bytes / 2;
         if let Some(fatal) = router.fatal() {
             self.identity.authority().note(Incident::Fatal(fatal));
         }
@@ -307,18 +308,21 @@ impl Drop for ProducerRole {
         let cause = stopped();
         self.identity.authority().note(Incident::Fatal(&cause));
         self.shared.gate.close(cause.clone());
-        let open: Vec<_> =
+        let mut unpacked: Vec<_> =
             self.topics.all_slots().iter().filter_map(|slot| lock(&slot.state).seal()).collect();
         let mut messages = Vec::new();
         self.shared.gate.collect(&mut messages);
         for message in messages {
             match message {
                 Message::Opened { cell, .. } => self.ledger.opened(cell),
-                Message::Sealed { batch, .. } => self.ledger.sealed(&batch),
+                Message::Sealed { batch, .. } => unpacked.push(batch),
                 _ => {}
             }
         }
-        open.iter().for_each(|batch| self.ledger.sealed(batch));
+        for batch in unpacked {
+            self.ledger.sealed(&batch);
+            self.packer.unload(batch);
+        }
         self.report();
         let failed: Vec<_> = self.ledger.give_up(&cause).collect();
         self.keep_for_close(failed);

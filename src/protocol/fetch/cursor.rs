@@ -15,6 +15,8 @@ use crate::stats::ReadStats;
 use crate::types::{BrokerId, Position, Start, TopicId, Watermarks};
 use crate::wire::OffsetQuery;
 
+const IDLE_QUEUE: usize = 4;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Place {
     Beginning,
@@ -64,20 +66,26 @@ impl From<Start> for Place {
 /// when the last of them leaves its queue.
 #[derive(Debug)]
 pub(super) struct Charge {
-    bytes: usize,
+    bytes: AtomicUsize,
     buffered: Arc<AtomicUsize>,
 }
 
 impl Charge {
     pub(super) fn new(bytes: usize, buffered: &Arc<AtomicUsize>) -> Arc<Self> {
-        buffered.fetch_add(bytes, Ordering::Relaxed);
-        Arc::new(Self { bytes, buffered: buffered.clone() })
+        let charge = Self { bytes: 0.into(), buffered: buffered.clone() };
+        charge.add(bytes);
+        Arc::new(charge)
+    }
+
+    fn add(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes, Ordering::Relaxed);
+        self.buffered.fetch_add(bytes, Ordering::Relaxed);
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.buffered.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.buffered.fetch_sub(*self.bytes.get_mut(), Ordering::Relaxed);
     }
 }
 
@@ -173,7 +181,7 @@ impl Cursor {
     pub(super) fn move_to(&mut self, place: Place) {
         self.place = place;
         self.guard.position_jumped();
-        self.queue.clear();
+        self.queue = VecDeque::new();
         self.queued_bytes = 0;
         self.error = None;
         self.awaiting = None;
@@ -218,6 +226,10 @@ impl Cursor {
             return self.take_error().map(Err);
         };
         self.queued_bytes -= footprint(&batch);
+        if self.queue.is_empty() {
+            // Or each partition would keep room for the most batches that it ever had.
+            self.queue.shrink_to(IDLE_QUEUE);
+        }
         self.taken_from = self.topic_id;
         if let Some(stop) = self.stop.filter(|&stop| stop <= batch.last_offset()) {
             self.move_to(Place::at(Position { offset: stop, leader_epoch: batch.leader_epoch() }));
@@ -262,6 +274,8 @@ impl Cursor {
             self.fetched.records += u64::try_from(batch.record_count()).unwrap_or(0);
             self.fetched.bytes += batch.size() as u64;
             self.queued_bytes += footprint(&batch);
+            // A small batch's place is larger than the batch, and a queue has room for up to twice its length.
+            charge.add(2 * size_of::<Queued>());
             self.queue.push_back(Queued { batch, from, _charge: charge.clone() });
         }
     }

@@ -17,6 +17,8 @@ use crate::types::{BrokerId, TopicPartition};
 use crate::wire::{Fetch, FetchPartition, ListOffsets, OffsetForLeaderEpoch, OffsetQuery, Question};
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+/// Under any budget, a reply of this size is not worth splitting.
+const MODEST_REPLY: usize = 4 << 20;
 
 /// The questions for one broker.
 #[derive(Default)]
@@ -53,6 +55,8 @@ impl Fetcher {
 
         // Half the budget is for replies on their way, so that idle brokers cannot starve a busy one.
         let share = self.config.buffer_bytes / (2 * plans.len().max(1));
+        // The batch that the application has in hand keeps its whole reply in memory, outside the budget.
+        let share = share.min(MODEST_REPLY.max(self.config.buffer_bytes / 8));
         let idle_for = tick.now() - *self.active_at.get_or_insert(tick.now());
         let mut plans = Vec::from_iter(plans);
         plans.sort_by_key(|(broker, _)| self.turns.get(broker).copied());

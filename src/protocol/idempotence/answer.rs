@@ -36,6 +36,7 @@ impl Window {
             out.authority.note(Incident::Unanswered);
         }
         self.in_flight -= 1;
+        self.calm_since = None;
         // The batch is gone if it expired while in flight.
         let Some(index) = self.stamped.iter().position(|it| it.attempt == Some(attempt)) else { return };
         let stamped = &mut self.stamped[index];

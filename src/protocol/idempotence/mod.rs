@@ -29,6 +29,15 @@ use crate::wire::{Failure, Produce, ProduceBatch, Produced};
 
 /// A request takes no further batch once it has this much. Brokers accept 100 MiB.
 const REQUEST_BYTES: usize = 8 << 20;
+const REQUEST_BATCHES: usize = 1024;
+/// While memory is short, a request takes only the oldest quarter of the batches, but at least this many. That leaves
+/// most of the memory to the open ones, which then leave several times as large.
+const SCARCE_BATCHES: usize = 128;
+/// This many batches in two requests keep a broker busy for a round trip. Others do better to
+/// stay open and grow, since both sides pay for each batch.
+const BUSY_BATCHES: usize = 2 * SCARCE_BATCHES;
+/// Looking at this many windows costs less than setting a timer.
+const FEW_WINDOWS: usize = 16;
 
 /// Takes an open batch away from its senders. `None` means that it will come through
 /// [`Windows::closed`] instead.
@@ -62,9 +71,12 @@ pub(crate) struct Windows {
     windows: BTreeMap<usize, Window>,
     /// The slots whose windows are not idle.
     active: BTreeSet<usize>,
-    requests: BTreeMap<CallId, BrokerId>,
+    /// Those in flight, each with its number of batches.
+    requests: BTreeMap<CallId, (BrokerId, usize)>,
     /// Batches with a lower id do not linger.
     hurry_below: BatchId,
+    newest_opened: Option<Instant>,
+    pub(crate) is_short_of_memory: bool,
     events: VecDeque<Event>,
 }
 
@@ -87,6 +99,8 @@ impl Windows {
             active: BTreeSet::new(),
             requests: BTreeMap::new(),
             hurry_below: BatchId::default(),
+            newest_opened: None,
+            is_short_of_memory: false,
             events: VecDeque::new(),
         }
     }
@@ -102,6 +116,7 @@ impl Windows {
         let new = || Window::new(partition.clone(), self.transactional, self.first_sequence);
         self.windows.entry(slot).or_insert_with(new).opened(batch, opened);
         self.active.insert(slot);
+        self.newest_opened = Some(opened);
     }
 
     /// A batch takes no more records. With `None` it is still being compressed.
@@ -155,7 +170,7 @@ impl Windows {
         }
     }
 
-    /// Returns whether a batch is lingering, in which case a round is due before any newer batch is.
+    /// Returns whether a round is due before any newer batch can be, as it is while one lingers.
     pub(crate) fn drive(
         &mut self,
         tick: &mut Tick,
@@ -197,7 +212,9 @@ impl Windows {
                 tick.again();
             }
         }
-        lingering
+        // A round looks at every active window, so one for each new batch would cost their number squared.
+        let is_busy = self.active.len() > FEW_WINDOWS;
+        lingering || is_busy && self.newest_opened.is_some_and(|it| !tick.reached(it + self.timeouts.linger))
     }
 
     /// Batches are stamped only for a live connection, so that an outage leaves them certainly unsent.
@@ -210,7 +227,10 @@ impl Windows {
     ) -> bool {
         match router.reach(tick, broker, Lane::Produce) {
             Reach::Ready => {
-                return self.requests.values().filter(|&&to| to == broker).count() < self.max_in_flight;
+                let sizes =
+                    self.requests.values().filter(|(to, _)| *to == broker).map(|(_, batches)| batches);
+                let (requests, batches) = (sizes.clone().count(), sizes.sum::<usize>());
+                return requests < self.max_in_flight && (requests < 2 || batches < BUSY_BATCHES);
             }
             Reach::Pending => {}
             Reach::Failed(error) => {
@@ -234,6 +254,9 @@ impl Windows {
         authority: &mut dyn Authority,
         seal: Seal<'_>,
     ) {
+        let most =
+            if self.is_short_of_memory { SCARCE_BATCHES.max(candidates.len() / 4) } else { REQUEST_BATCHES };
+        let candidates = &candidates[..candidates.len().min(most)];
         let (mut batches, mut bytes) = (Vec::with_capacity(candidates.len()), 0);
         for &Candidate { slot, route, identity, offer } in candidates {
             let Some(window) = self.windows.get_mut(&slot).filter(|_| bytes < REQUEST_BYTES) else { break };
@@ -255,8 +278,9 @@ impl Windows {
         if !batches.is_empty() {
             // The broker gives up on its followers first, since its answer says more than our timeout.
             let timeout = self.timeouts.request * 3 / 4;
+            let load = (broker, batches.len());
             let request = Produce { transaction: authority.authorize_request(), timeout, batches };
-            self.requests.insert(router.call(now, Target::Broker(broker, Lane::Produce), request), broker);
+            self.requests.insert(router.call(now, Target::Broker(broker, Lane::Produce), request), load);
         }
     }
 }

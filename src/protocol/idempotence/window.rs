@@ -50,6 +50,8 @@ pub(super) struct Window {
     /// Whether the topic was last seen to stamp records with the broker's time.
     pub(super) uses_append_time: bool,
     pub(super) retry: Retry,
+    /// When the oldest batch was opened, unless anything has happened since the last sweep that needs another.
+    pub(super) calm_since: Option<Instant>,
 }
 
 /// What a window would send next.
@@ -80,6 +82,7 @@ impl Window {
             acknowledged_end: None,
             uses_append_time: false,
             retry: Retry::default(),
+            calm_since: None,
         }
     }
 
@@ -99,11 +102,13 @@ impl Window {
     pub(super) fn closed(&mut self, batch: BatchId, packed: Option<PackedBatch>) {
         if let Some(waiting) = self.unstamped.iter_mut().rev().find(|it| it.ticket.batch == batch) {
             waiting.body = packed.map_or(Body::Closing, Body::Packed);
+            self.calm_since.take_if(|_| waiting.ticket.doom.is_some());
         }
     }
 
     /// Gives up on all batches. Those in flight may still succeed. Returns whether that is news to any.
     pub(super) fn doom(&mut self, cause: &Error) -> bool {
+        self.calm_since = None;
         let tickets = self
             .stamped
             .iter_mut()
@@ -115,6 +120,9 @@ impl Window {
 
     /// Fails the batches that are doomed or older than `timeout`. The oldest are always first in line.
     pub(super) fn sweep(&mut self, tick: &mut Tick, timeout: Duration, slot: usize, out: &mut Outside<'_>) {
+        if self.calm_since.is_some_and(|opened| !tick.reached(opened + timeout)) {
+            return;
+        }
         let overdue = |window: &Self, out: &Outside<'_>| {
             let what = format_args!("{} did not acknowledge the record within {timeout:?}", window.partition);
             Error::timed_out(what, window.retry.last_error().or(out.authority.last_error()))
@@ -146,6 +154,9 @@ impl Window {
         if self.in_flight == 0 && !self.stamped.iter().any(Stamped::is_worth_resending) {
             self.start_afresh(out);
         }
+        let oldest =
+            self.stamped.front().map(|it| &it.ticket).or(self.unstamped.front().map(|it| &it.ticket));
+        self.calm_since = oldest.map(|ticket| ticket.opened);
     }
 
     /// Removes a stamped batch that will not be sent again, which leaves a hole in the sequence.
@@ -160,8 +171,7 @@ impl Window {
 
     pub(super) fn open_hole(&mut self, before: usize, identity: Identity, out: &mut Outside<'_>) {
         self.stamped.range_mut(before..).for_each(|it| it.standing = it.standing.max(Standing::BehindHole));
-        self.spent = true;
-        self.trusted_at = None;
+        (self.spent, self.trusted_at, self.calm_since) = (true, None, None);
         out.authority.note(Incident::Gap(identity));
     }
 
@@ -192,7 +202,7 @@ impl Window {
         tracing::warn!(partition = %self.partition, "the topic was deleted and created again");
         out.authority.note(Incident::Recreated(&self.partition));
         self.stamped.iter_mut().for_each(|it| it.presence = it.presence.min(Presence::Possible));
-        (self.trusted_at, self.acknowledged_end) = (None, None);
+        (self.trusted_at, self.acknowledged_end, self.calm_since) = (None, None, None);
         // A transactional producer changes its epoch only by ending a transaction.
         if let Some(next) = self.next.filter(|_| !self.transactional) {
             self.open_hole(0, next.identity, out);

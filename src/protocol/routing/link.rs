@@ -131,7 +131,8 @@ impl Link {
     /// Starts connecting if need be.
     pub(super) fn reach(&mut self, tick: &mut Tick) -> Reach {
         if let Some(connection) = self.connection_mut() {
-            return if connection.accepts_requests(tick) { Reach::Ready } else { Reach::Pending };
+            let is_ready = connection.accepts_requests(tick) && !connection.is_congested();
+            return if is_ready { Reach::Ready } else { Reach::Pending };
         }
         if let Some(refusal) = self.refusal(tick.now()) {
             return Reach::Failed(refusal.clone());

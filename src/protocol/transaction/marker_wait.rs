@@ -17,8 +17,6 @@ use crate::wire::{CoordinatorKey, DescribeTransaction, Failure};
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 /// Over a link this slow, the markers are done before the next write arrives.
 const SLOW_ROUND_TRIP: Duration = Duration::from_millis(5);
-/// A broker's first answers are slow over any link, while it loads the code for them.
-const ANSWERS_TO_JUDGE_BY: u32 = 16;
 const MOST_POLLS: u32 = 64;
 
 #[derive(Debug, Default)]
@@ -27,7 +25,9 @@ pub(super) struct MarkerWait {
     asked_at: Option<Instant>,
     /// One quick answer proves that the link is quick.
     is_near: bool,
+    /// A broker's first answers are slow over any link, so each only doubles the transactions until the next try.
     slow_answers: u32,
+    transactions_since_try: u32,
     /// The broker is too old, or we may not describe the transaction.
     refused: bool,
 }
@@ -41,7 +41,9 @@ struct Waiting {
 
 impl MarkerWait {
     pub(super) fn transaction_ended(&mut self, now: Instant) {
-        let useful = !self.refused && (self.is_near || self.slow_answers < ANSWERS_TO_JUDGE_BY);
+        self.transactions_since_try = self.transactions_since_try.saturating_add(1);
+        let is_worth_a_try = self.transactions_since_try.ilog2() >= self.slow_answers;
+        let useful = !self.refused && (self.is_near || is_worth_a_try);
         self.waiting =
             useful.then_some(Waiting { until: now + LONGEST_WAIT, polls: 0, holding_something: false });
     }
@@ -71,7 +73,9 @@ impl MarkerWait {
         let took = self.asked_at.take().map(|asked_at| now - asked_at);
         match result {
             Ok(Ok(_)) if took.is_some_and(|time| time < SLOW_ROUND_TRIP) => self.is_near = true,
-            Ok(Ok(_)) => self.slow_answers = self.slow_answers.saturating_add(1),
+            Ok(Ok(_)) => {
+                (self.slow_answers, self.transactions_since_try) = (self.slow_answers.saturating_add(1), 0)
+            }
             Ok(Err(code)) => self.refused = *code == ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
             Err(failure) => self.refused = !failure.error().is_retriable(),
         }

@@ -8,12 +8,13 @@ use futures_util::FutureExt;
 use kafka_txn::{ErrorKind, ProducerConfig, Topic};
 use tokio::time::{sleep, timeout_at};
 
-use super::{Choose, Code, Draft, Entry, Inlet, Outbox, State};
+use super::{Choose, Code, Draft, Entry, Inlet, Outbox, Pending, State};
 use crate::error::code_of;
 use crate::lock;
-use crate::message::{OwnedHeaders, Sent, Timestamp};
+use crate::message::{Contents, OwnedHeaders, Sent, Timestamp};
 use crate::producer::PARTITION_UA;
 use crate::statistics::NO_OFFSET;
+use crate::util::current_time_millis;
 
 /// How soon a backlog is tried again if its topic is known and something else held it up.
 const RETRY: Duration = Duration::from_millis(50);
@@ -33,7 +34,7 @@ impl Entry {
             partition: Some(record.partition).filter(|&it| it != PARTITION_UA),
             key: record.key(),
             payload: record.payload(),
-            timestamp: record.timestamp.to_millis().unwrap_or(0),
+            timestamp: record.timestamp.to_millis(),
             ticket: *ticket,
         }
     }
@@ -67,13 +68,12 @@ impl Outbox {
         let topic = &mut state.topics[index];
         let record = Sent {
             topic: topic.name.clone(),
-            bytes: [draft.key, draft.payload].map(Option::unwrap_or_default).concat().into(),
-            key_len: draft.key.map(|key| key.len() as u32),
-            has_payload: draft.payload.is_some(),
+            contents: Contents::Copied(Box::new([draft.key, draft.payload].map(|it| it.map(Box::from)))),
+            payload_len: draft.payload_len(),
             headers,
             partition: draft.partition.unwrap_or(PARTITION_UA),
             offset: NO_OFFSET,
-            timestamp: Timestamp::CreateTime(draft.timestamp),
+            timestamp: Timestamp::CreateTime(draft.timestamp.unwrap_or_else(current_time_millis)),
         };
         let entry = Entry { record, ticket: draft.ticket };
         topic.backlog.push_back(Waiting {
@@ -140,15 +140,15 @@ impl Outbox {
                 break;
             }
             let (headers, choose) = (entry.record.headers.as_deref(), choose.filter(|_| *needs_choice));
-            let appended = self.append(state, index, entry.draft(), headers, choose);
+            let appended = self.append(state, index, &entry.draft(), headers, choose);
             let Some(outcome) = appended.transpose().filter(|it| !matches!(it, Err(Code::QueueFull))) else {
                 break;
             };
-            let Some(Waiting { mut entry, .. }) = state.topics[index].backlog.pop_front() else { break };
+            let Some(Waiting { entry, .. }) = state.topics[index].backlog.pop_front() else { break };
             match outcome {
                 Ok(delivery) => {
-                    let headers = entry.record.headers.take();
-                    self.line_up(state, index, entry.draft(), headers, delivery);
+                    let Entry { record: Sent { headers, payload_len, .. }, ticket } = entry;
+                    self.line_up(state, index, Pending { delivery, headers, ticket, payload_len });
                 }
                 // The transaction has failed already, for a reason of its own.
                 Err(Code::State) => state.reports.push_back((entry, Some(Code::PurgeQueue))),

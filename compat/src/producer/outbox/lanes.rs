@@ -10,12 +10,11 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use kafka_txn::{Delivery, DeliveryError, ErrorKind, Receipt};
 
-use super::copies::Copies;
-use super::{Draft, Entry};
+use super::Entry;
 use crate::bell::Bell;
 use crate::error::{RDKafkaErrorCode, code_of};
 use crate::lock;
-use crate::message::{OwnedHeaders, Sent, Timestamp};
+use crate::message::{Contents, OwnedHeaders, Sent, Timestamp};
 use crate::producer::opaques::Ticket;
 use crate::statistics::NO_OFFSET;
 
@@ -51,20 +50,17 @@ impl Wake for LaneWaker {
 /// A record, and why it failed if it did.
 pub(in crate::producer) type Report = (Entry, Option<RDKafkaErrorCode>);
 
-/// A record in a lane. Its bytes are in the lane's copies.
+/// A record in a lane.
 pub(super) struct Pending {
     pub(super) delivery: Delivery,
-    headers: Option<Box<OwnedHeaders>>,
-    timestamp: i64,
-    ticket: Ticket,
-    key_len: Option<u32>,
-    pub(super) payload_len: Option<u32>,
+    pub(super) headers: Option<Box<OwnedHeaders>>,
+    pub(super) ticket: Ticket,
+    pub(super) payload_len: u32,
 }
 
 pub(super) struct Lane {
     topic: Arc<str>,
     pub(super) line: VecDeque<Pending>,
-    copies: Copies,
     waker: Waker,
     /// How many have joined since the lingering was last ended for their number.
     pub(super) run: usize,
@@ -73,41 +69,36 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn new(topic: &Arc<str>, id: LaneId, signal: &Arc<Signal>) -> Self {
         let waker = Arc::new(LaneWaker(id, signal.clone())).into();
-        Self { topic: topic.clone(), line: VecDeque::new(), copies: Copies::default(), waker, run: 0 }
+        Self { topic: topic.clone(), line: VecDeque::new(), waker, run: 0 }
     }
 
     #[inline]
-    pub(super) fn push(
-        &mut self,
-        draft: Draft<'_>,
-        headers: Option<Box<OwnedHeaders>>,
-        mut delivery: Delivery,
-    ) {
+    pub(super) fn push(&mut self, mut pending: Pending) {
         if self.line.is_empty()
-            && Pin::new(&mut delivery).poll(&mut Context::from_waker(&self.waker)).is_ready()
+            && Pin::new(&mut pending.delivery).poll(&mut Context::from_waker(&self.waker)).is_ready()
         {
             self.waker.wake_by_ref();
         }
-        self.copies.push(draft.key.unwrap_or_default(), draft.payload.unwrap_or_default());
-        let [key_len, payload_len] = [draft.key, draft.payload].map(|bytes| bytes.map(|it| it.len() as u32));
-        let Draft { timestamp, ticket, .. } = draft;
-        self.line.push_back(Pending { delivery, headers, timestamp, ticket, key_len, payload_len });
+        self.line.push_back(pending);
     }
 
-    #[inline]
-    fn pop(&mut self) -> Option<Entry> {
-        let Pending { delivery, headers, timestamp, ticket, key_len, payload_len } = self.line.pop_front()?;
+    #[inline(always)]
+    fn pop(&mut self, result: Result<Receipt, RDKafkaErrorCode>) -> Option<Report> {
+        let Pending { delivery, headers, ticket, payload_len } = self.line.pop_front()?;
+        let (offset, timestamp) = match result {
+            Ok(receipt) => (receipt.offset(), Timestamp::new(receipt.timestamp_type(), receipt.timestamp())),
+            Err(_) => (None, Timestamp::CreateTime(delivery.record().map_or(-1, |it| it.timestamp()))),
+        };
         let record = Sent {
             topic: self.topic.clone(),
-            bytes: self.copies.pop(key_len.unwrap_or(0) as usize + payload_len.unwrap_or(0) as usize),
-            key_len,
-            has_payload: payload_len.is_some(),
-            headers,
             partition: delivery.partition(),
-            offset: NO_OFFSET,
-            timestamp: Timestamp::CreateTime(timestamp),
+            contents: Contents::Kept(delivery),
+            headers,
+            payload_len,
+            offset: offset.unwrap_or(NO_OFFSET),
+            timestamp,
         };
-        Some(Entry { record, ticket })
+        Some((Entry { record, ticket }, result.err()))
     }
 
     /// Moves up to `most` results to `reports`. Returns whether more may be ready.
@@ -116,8 +107,8 @@ impl Lane {
             let Some(first) = self.line.front_mut() else { return false };
             let polled = Pin::new(&mut first.delivery).poll(&mut Context::from_waker(&self.waker));
             let Poll::Ready(result) = polled else { return false };
-            let Some(entry) = self.pop() else { return false };
-            reports.push_back(report(entry, result));
+            let Some(report) = self.pop(result.map_err(failure_code)) else { return false };
+            reports.push_back(report);
         }
         true
     }
@@ -131,27 +122,17 @@ impl Lane {
                 break;
             }
             abandoned += usize::from(result.is_none());
-            reports.extend(self.pop().map(|entry| match result {
-                Some(result) => report(entry, result),
-                None => (entry, Some(RDKafkaErrorCode::PurgeInflight)),
-            }));
+            let result = result.map(|result| result.map_err(failure_code));
+            reports.extend(self.pop(result.unwrap_or(Err(RDKafkaErrorCode::PurgeInflight))));
         }
         self.waker.wake_by_ref();
         abandoned
     }
 }
 
-#[inline]
-fn report(mut entry: Entry, result: Result<Receipt, DeliveryError>) -> Report {
-    let failure = match result {
-        Ok(receipt) => {
-            entry.record.offset = receipt.offset().unwrap_or(NO_OFFSET);
-            entry.record.timestamp = Timestamp::new(receipt.timestamp_type(), receipt.timestamp());
-            return (entry, None);
-        }
-        Err(failure) => failure,
-    };
-    let code = match (failure.cause().kind(), &failure) {
+#[cold]
+fn failure_code(failure: DeliveryError) -> RDKafkaErrorCode {
+    match (failure.cause().kind(), &failure) {
         (ErrorKind::TimedOut, _) => RDKafkaErrorCode::MessageTimedOut,
         (ErrorKind::Cancelled | ErrorKind::Closed, DeliveryError::NotWritten(_)) => {
             RDKafkaErrorCode::PurgeQueue
@@ -160,6 +141,5 @@ fn report(mut entry: Entry, result: Result<Receipt, DeliveryError>) -> Report {
             RDKafkaErrorCode::PurgeInflight
         }
         _ => code_of(failure.cause()),
-    };
-    (entry, Some(code))
+    }
 }

@@ -7,10 +7,9 @@
 //! ```
 //!
 //! `send` may not wait, so a record whose topic is not known yet goes to that topic's [`backlog`], and so do all
-//! behind it. Each record is also copied, since its report hands it back.
+//! behind it. A report hands its record back, so each batch is kept until its reports are made.
 
 mod backlog;
-mod copies;
 mod inlet;
 mod lanes;
 mod statistics;
@@ -25,7 +24,7 @@ use event_listener::Event;
 pub(super) use inlet::Inlet;
 use kafka_txn::{Delivery, ErrorKind, Partitioner, Record, Topic};
 pub(super) use lanes::Report;
-use lanes::{Lane, Signal};
+use lanes::{Lane, Pending, Signal};
 
 use super::opaques::Ticket;
 use crate::config::NativeClientConfig;
@@ -33,7 +32,6 @@ use crate::error::{RDKafkaErrorCode as Code, code_of};
 use crate::link::Link;
 use crate::lock;
 use crate::message::{OwnedHeaders, Sent};
-use crate::util::current_time_millis;
 
 /// Reports are collected this many at a time, so that they are still in the cache for their callbacks.
 const REPORTS_AT_ONCE: usize = 256;
@@ -53,9 +51,16 @@ pub(super) struct Draft<'a> {
     pub(super) partition: Option<i32>,
     pub(super) key: Option<&'a [u8]>,
     pub(super) payload: Option<&'a [u8]>,
-    pub(super) timestamp: i64,
+    pub(super) timestamp: Option<i64>,
     /// Where the producer keeps the record's opaque value.
     pub(super) ticket: Ticket,
+}
+
+impl Draft<'_> {
+    #[inline]
+    fn payload_len(&self) -> u32 {
+        self.payload.map_or(0, |it| it.len() as u32)
+    }
 }
 
 pub(super) struct Outbox {
@@ -181,8 +186,8 @@ impl Outbox {
             return Err(Code::MessageSizeTooLarge);
         }
         match draft.timestamp {
-            -1 | 0 => draft.timestamp = current_time_millis(),
-            ..0 => return Err(Code::InvalidArgument),
+            Some(-1 | 0) => draft.timestamp = None,
+            Some(..0) => return Err(Code::InvalidArgument),
             _ => {}
         }
         draft.partition = draft.partition.filter(|&it| it != super::PARTITION_UA);
@@ -199,7 +204,7 @@ impl Outbox {
             self.drain(state, index, choose);
         }
         let delivery = match state.topics[index].backlog.is_empty() {
-            true => self.append(state, index, draft, headers.as_ref(), choose_this)?,
+            true => self.append(state, index, &draft, headers.as_ref(), choose_this)?,
             false => None,
         };
         (state.records, state.bytes) = (state.records + 1, state.bytes + payload_len);
@@ -208,7 +213,8 @@ impl Outbox {
         match delivery {
             Some(delivery) => {
                 draft.ticket = Ticket::Lane { topic: index as u32, partition: delivery.partition() as u32 };
-                self.line_up(state, index, draft, headers, delivery);
+                let (ticket, payload_len) = (draft.ticket, draft.payload_len());
+                self.line_up(state, index, Pending { delivery, headers, ticket, payload_len });
             }
             None => self.put_off(state, index, draft, headers, choose_this.is_some()),
         }
@@ -233,7 +239,7 @@ impl Outbox {
         &self,
         state: &State,
         index: usize,
-        draft: Draft<'_>,
+        draft: &Draft<'_>,
         headers: Option<&OwnedHeaders>,
         choose: Choose<'_>,
     ) -> Result<Option<Delivery>, Code> {
@@ -246,11 +252,8 @@ impl Outbox {
             return Err(Code::UnknownPartition);
         }
         let headers = headers.map(OwnedHeaders::to_send).unwrap_or_default();
-        let mut record = draft
-            .payload
-            .map_or_else(Record::default, Record::new)
-            .headers(&headers)
-            .timestamp(draft.timestamp);
+        let mut record = draft.payload.map_or_else(Record::default, Record::new).headers(&headers);
+        record = draft.timestamp.map_or(record, |time| record.timestamp(time));
         record = draft.key.map_or(record, |key| record.key(key));
         record = partition.map_or(record, |number| record.partition(number));
         match (inlet.try_send(topic, record), inlet) {
@@ -267,22 +270,15 @@ impl Outbox {
     }
 
     #[inline]
-    fn line_up(
-        &self,
-        state: &mut State,
-        index: usize,
-        draft: Draft<'_>,
-        headers: Option<Box<OwnedHeaders>>,
-        delivery: Delivery,
-    ) {
+    fn line_up(&self, state: &mut State, index: usize, pending: Pending) {
         let (Destination { name, lanes, .. }, number) =
-            (&mut state.topics[index], delivery.partition() as usize);
+            (&mut state.topics[index], pending.delivery.partition() as usize);
         while lanes.len() <= number {
             lanes.push(Lane::new(name, (index, lanes.len()), &self.signal));
         }
         let lane = &mut lanes[number];
         lane.run = if lane.line.is_empty() { 1 } else { lane.run + 1 };
-        lane.push(draft, headers, delivery);
+        lane.push(pending);
         if lane.run >= self.limits.batch_records {
             lane.run = 0;
             state.inlet.iter().for_each(Inlet::hurry);
@@ -329,8 +325,7 @@ impl Outbox {
             }
         }
         state.records -= reports.len();
-        state.bytes -=
-            reports.iter().map(|(it, _)| it.record.payload().map_or(0, <[u8]>::len)).sum::<usize>();
+        state.bytes -= reports.iter().map(|(it, _)| it.record.payload_len as usize).sum::<usize>();
         self.has_room.notify(usize::MAX);
     }
 

@@ -60,18 +60,10 @@ impl Outbox {
                     partition.msgq_bytes += bytes as u64;
                 }
             };
-            count(
-                PARTITION_UA,
-                0,
-                &mut topic.backlog.iter().map(|it| it.entry.record.payload().map_or(0, <[u8]>::len)),
-            );
+            count(PARTITION_UA, 0, &mut topic.backlog.iter().map(|it| it.entry.record.payload_len as usize));
             for (number, lane) in (0..).zip(&topic.lanes) {
                 let sent = lane.line.partition_point(|it| it.delivery.was_sent());
-                count(
-                    number,
-                    sent,
-                    &mut lane.line.range(sent..).map(|it| it.payload_len.unwrap_or(0) as usize),
-                );
+                count(number, sent, &mut lane.line.range(sent..).map(|it| it.payload_len as usize));
             }
         }
         let written = state.inlet.as_ref().map(Inlet::stats)?;

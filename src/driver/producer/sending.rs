@@ -1,0 +1,227 @@
+//! A send: one attempt to append, and in the rare case that it meets an obstacle, the wait for that to clear.
+
+use std::marker::PhantomData;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures::future::{BoxFuture, Either, select};
+use tokio::sync::oneshot;
+use tokio::task::coop;
+
+use super::Shared;
+use super::append::{Appended, Destination, Obstacle};
+use super::gate::{Message, Turn};
+use super::pool::Buffer;
+use super::slot::TopicSlots;
+use crate::driver::stopped;
+use crate::error::{Error, ErrorKind};
+use crate::record::Record;
+use crate::types::{TopicPartition, validate_topic};
+
+/// A task that only sends must still yield, or a driver on its thread would never run. Spending tokio's
+/// budget on every record would yield far more often than that needs.
+const RECORDS_PER_BUDGET_UNIT: u32 = 16;
+
+/// Written by hand, since each layer of `async fn` would copy the record and its result once more.
+pub(crate) struct Sending<'a, T> {
+    shared: &'a Shared,
+    turn: Turn,
+    topic: Destination<'a>,
+    record: Record<'a>,
+    stage: Stage<'a>,
+    output: PhantomData<fn() -> T>,
+}
+
+enum Stage<'a> {
+    Fresh,
+    Waiting(BoxFuture<'a, Result<Appended, Error>>),
+    Over,
+}
+
+impl<T: From<Appended>> Future for Sending<'_, T> {
+    type Output = Result<T, Error>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut obstacle = None;
+        if matches!(self.stage, Stage::Fresh) && coop::has_budget_remaining() {
+            self.stage = Stage::Over;
+            match self.shared.try_append(self.turn, self.topic, &self.record, &mut None) {
+                Ok(appended) => {
+                    if appended.place.index().is_multiple_of(RECORDS_PER_BUDGET_UNIT) {
+                        // There is budget left, so this cannot yield.
+                        let _ = pin!(coop::consume_budget()).poll(cx);
+                    }
+                    return Poll::Ready(Ok(appended.into()));
+                }
+                Err(met) => obstacle = Some(met),
+            }
+        }
+        self.poll_patiently(cx, obstacle).map_ok(T::from)
+    }
+}
+
+impl<T> Sending<'_, T> {
+    #[cold]
+    fn poll_patiently(
+        &mut self,
+        cx: &mut Context<'_>,
+        obstacle: Option<Box<Obstacle>>,
+    ) -> Poll<Result<Appended, Error>> {
+        let mut waiting = match (std::mem::replace(&mut self.stage, Stage::Over), obstacle.map(|it| *it)) {
+            (_, Some(Obstacle::Refusal(error))) => {
+                return Poll::Ready(Err(self.shared.refuse(self.turn, error)));
+            }
+            (Stage::Fresh, _) | (_, Some(_)) => {
+                Box::pin(self.shared.send_patiently(self.turn, self.topic, self.record))
+            }
+            (Stage::Waiting(waiting), None) => waiting,
+            (Stage::Over, None) => {
+                return Poll::Ready(Err(Error::new(
+                    ErrorKind::InvalidState,
+                    "a finished send was polled again",
+                )));
+            }
+        };
+        let polled = waiting.as_mut().poll(cx);
+        if polled.is_pending() {
+            self.stage = Stage::Waiting(waiting);
+        }
+        polled
+    }
+}
+
+impl Shared {
+    /// Appends in the poll that returns, so a send that is dropped has queued nothing. In a transaction,
+    /// a send that fails or is dropped dooms it.
+    #[inline]
+    pub(crate) fn send<'a, T>(
+        &'a self,
+        turn: Turn,
+        topic: Destination<'a>,
+        record: Record<'a>,
+    ) -> Sending<'a, T> {
+        Sending { shared: self, turn, topic, record, stage: Stage::Fresh, output: PhantomData }
+    }
+
+    /// As [`Self::send`], but in place of waiting it starts what a later attempt needs, and returns `None`.
+    #[inline(always)]
+    pub(crate) fn try_send(
+        &self,
+        turn: Turn,
+        topic: Destination<'_>,
+        record: &Record<'_>,
+    ) -> Result<Option<Appended>, Error> {
+        match self.try_append(turn, topic, record, &mut None) {
+            Ok(appended) => Ok(Some(appended)),
+            Err(obstacle) => match self.start_clearing(turn, topic.name(), *obstacle) {
+                Ok(()) => Ok(None),
+                Err(error) => Err(self.refuse(turn, error)),
+            },
+        }
+    }
+
+    #[cold]
+    fn start_clearing(&self, turn: Turn, topic: &str, obstacle: Obstacle) -> Result<(), Error> {
+        match obstacle {
+            Obstacle::Refusal(error) => Err(error),
+            Obstacle::Partition(partition) => {
+                validate_topic(topic)?;
+                self.gate.post(Some(turn), Message::Wanted(TopicPartition::new(topic, partition)))
+            }
+            Obstacle::Memory(_) => {
+                self.gate.hurry();
+                self.gate.check(turn)
+            }
+        }
+    }
+
+    async fn send_patiently(
+        &self,
+        turn: Turn,
+        topic: Destination<'_>,
+        record: Record<'_>,
+    ) -> Result<Appended, Error> {
+        self.gate.count_waiting(turn, 1)?;
+        let mut unfinished = Unfinished { shared: self, turn, finished: false };
+        coop::consume_budget().await;
+        let mut reserved = None;
+        let result = async {
+            loop {
+                let obstacle = match self.try_append(turn, topic, &record, &mut reserved) {
+                    Ok(appended) => return Ok(appended),
+                    Err(obstacle) => *obstacle,
+                };
+                match obstacle {
+                    Obstacle::Refusal(error) => return Err(error),
+                    Obstacle::Partition(partition) => drop(self.look_up(topic.name(), partition).await?),
+                    Obstacle::Memory(bytes) => {
+                        // Nobody waits for memory while holding some.
+                        drop(reserved.take());
+                        reserved = Some(self.reserve(turn, bytes).await?);
+                    }
+                }
+            }
+        };
+        let result = result.await.map_err(|error| self.refuse(turn, error));
+        unfinished.finished = true;
+        // A batch that lingered now would sit on memory for which others are queueing.
+        if self.pool.is_exhausted() {
+            self.gate.hurry();
+        }
+        result
+    }
+
+    #[cold]
+    fn refuse(&self, turn: Turn, error: Error) -> Error {
+        if turn > 0 {
+            self.gate.end(turn, Some(error.clone()));
+        }
+        error
+    }
+
+    /// Waits until the topic is known to have `partition`.
+    pub(crate) async fn look_up(&self, topic: &str, partition: i32) -> Result<Arc<TopicSlots>, Error> {
+        validate_topic(topic)?;
+        let (reply, replied) = oneshot::channel();
+        self.gate.post(None, Message::Lookup { partition: TopicPartition::new(topic, partition), reply })?;
+        replied.await.unwrap_or_else(|_| Err(stopped()))
+    }
+
+    async fn reserve(&self, turn: Turn, bytes: usize) -> Result<Buffer, Error> {
+        // Memory comes back only with acknowledgements, so nothing may linger.
+        self.gate.hurry();
+        let limit = self.settings.timeouts.block;
+        let refused = pin!(self.wait_for(|_| self.gate.check(turn).err()));
+        let taken = pin!(self.pool.take(bytes));
+        match tokio::time::timeout(limit, select(taken, refused)).await {
+            Ok(Either::Left((buffer, _))) => Ok(buffer),
+            Ok(Either::Right((error, _))) => Err(error),
+            Err(_) => {
+                let what = format_args!(
+                    "the producer's buffer of {} bytes stayed full for {limit:?}",
+                    self.settings.buffer_bytes
+                );
+                Err(Error::timed_out(what, None))
+            }
+        }
+    }
+}
+
+/// A send that has begun. A transaction must not commit without it.
+struct Unfinished<'a> {
+    shared: &'a Shared,
+    turn: Turn,
+    finished: bool,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if !self.finished {
+            self.shared
+                .refuse(self.turn, Error::new(ErrorKind::Cancelled, "a send was dropped before it finished"));
+        }
+        let _ = self.shared.gate.count_waiting(self.turn, -1);
+    }
+}
