@@ -9,6 +9,7 @@ const LAYERS: [&[&str]; 6] = [
         "activity",
         "address",
         "config",
+        "cpu",
         "description",
         "envelope",
         "error",

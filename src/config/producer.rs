@@ -67,8 +67,8 @@ impl ProducerConfig {
         Self { max_record_bytes: Some(bytes), ..self }
     }
 
-    /// The memory for records that are not yet acknowledged. When it is full, `send` waits. A batch
-    /// takes up to three times its size, for room to grow and for bookkeeping.
+    /// The memory for records that are not yet acknowledged. When it is full, `send` waits. Room
+    /// for batches to grow counts too, and above 8 MiB so does their bookkeeping.
     ///
     /// A sender that is quicker than the brokers keeps it full, so a smaller one lowers latency. Default: 32 MiB.
     pub fn buffer_bytes(self, bytes: usize) -> Self {

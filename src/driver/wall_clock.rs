@@ -1,7 +1,8 @@
 //! The system's time in milliseconds, without asking the system for every record.
 //!
 //! A reading also says how many nanoseconds its millisecond will last. If the processor's counter ticks at least once
-//! in a nanosecond, then the reading is exact until that many ticks have passed.
+//! in a nanosecond, then the reading holds until that many ticks have passed. Only a step of the clock shows late, by
+//! less than a millisecond.
 
 use std::cell::Cell;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

@@ -31,35 +31,35 @@ impl Delivery {
     /// The partition that the record goes to.
     #[inline]
     pub fn partition(&self) -> i32 {
-        self.record.cell.partition
+        self.record.batch.partition
     }
 
     /// Whether the record has left the queue for a broker at least once. That may change at any moment, so
     /// only the result can say that it is not written.
     pub fn was_sent(&self) -> bool {
-        self.record.cell.was_sent.load(Ordering::Acquire)
+        self.record.batch.cell.was_sent.load(Ordering::Acquire)
     }
 
     /// The record, if the producer [keeps records](crate::ProducerConfig::keep_records). It is missing while its
     /// batch still takes others, and there at the latest when it [was sent](Self::was_sent) or has a result.
     #[inline]
     pub fn record(&self) -> Option<KeptRecord<'_>> {
-        let Appended { cell, place, timestamp } = &self.record;
-        let record = read_back(cell.records.get()?.get(place.start()..)?)?;
+        let Appended { batch, place, timestamp } = &self.record;
+        let record = read_back(batch.records.get()?.get(place.start()..)?)?;
         Some(KeptRecord::new(record, *timestamp))
     }
 
     /// The result, if it is known by now.
     #[inline]
     pub fn try_result(&mut self) -> Option<Result<Receipt, DeliveryError>> {
-        let Appended { cell, place, timestamp } = &self.record;
-        let result = cell.result(place.index())?.inspect_err(|failure| {
+        let Appended { batch, place, timestamp } = &self.record;
+        let result = batch.cell.result(place.index())?.inspect_err(|failure| {
             if !std::mem::replace(&mut self.reported, true) {
-                cell.failures().inspect(|failures| failures.count_reported(failure, 1));
+                batch.cell.count_reported(failure, 1);
             }
         });
         Some(result.map(|ack| Receipt {
-            partition: cell.partition,
+            partition: batch.partition,
             offset: ack.base_offset,
             timestamp: ack.log_append_time.unwrap_or(*timestamp),
             is_append_time: ack.log_append_time.is_some(),
@@ -73,7 +73,7 @@ impl Future for Delivery {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { record, waker_place, .. } = &mut *self;
-        ready!(record.cell.poll_resolved(cx, waker_place));
+        ready!(record.batch.cell.poll_resolved(cx, waker_place));
         let lost = || {
             DeliveryError::Unknown(Error::new(
                 ErrorKind::InvalidState,

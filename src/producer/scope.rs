@@ -32,11 +32,12 @@ impl Scope {
     /// As [`Producer::send`]. An error here is also counted by [`finish`](Self::finish).
     pub async fn send(&mut self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<(), Error> {
         let sent = self.producer.shared().send(0, topic.destination().0, record).await;
-        let Appended { cell, place, .. } = sent.inspect_err(|error| {
+        let Appended { batch, place, .. } = sent.inspect_err(|error| {
             Undelivered::add(&mut self.refusals, &DeliveryError::NotWritten(error.clone()), 1)
         })?;
         let index = place.index();
-        let (_, runs) = self.batches.entry(cell.batch).or_insert((cell, Vec::new()));
+        let (_, runs) =
+            self.batches.entry(batch.cell.batch).or_insert_with(|| (batch.cell.clone(), Vec::new()));
         match runs.last_mut() {
             Some(run) if run.end == index => run.end += 1,
             _ => runs.push(index..index + 1),
@@ -49,8 +50,7 @@ impl Scope {
     pub async fn finish(mut self) -> Result<(), Undelivered> {
         self.producer.shared().gate.hurry();
         while let Some((cell, _)) = self.batches.values().next() {
-            let mut place = None;
-            std::future::poll_fn(|cx| cell.poll_resolved(cx, &mut place)).await;
+            cell.resolved().await;
             self.collect_resolved();
         }
         self.end(true);
@@ -62,9 +62,7 @@ impl Scope {
         while let Some(oldest) = self.batches.first_entry().filter(|oldest| oldest.get().0.is_resolved()) {
             let (cell, runs) = oldest.remove();
             let mut found = None;
-            if let Some(failures) = cell.failures() {
-                runs.iter().for_each(|run| failures.report_range(run, &mut found));
-            }
+            runs.iter().for_each(|run| cell.report_range(run, &mut found));
             if let Some(found) = found {
                 let id = *self.id.get_or_insert((cell.batch, runs[0].start));
                 self.producer.shared().unreported().scope_collected(id, found.clone());

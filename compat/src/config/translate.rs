@@ -78,8 +78,10 @@ impl NativeClientConfig {
     pub(crate) fn producer(&self) -> Result<ProducerConfig, String> {
         self.check_producer().map_err(str::to_owned)?;
         let (timeout, largest) = (self.message_timeout(), self.largest_record());
-        // The limits on the queue are kept outside, so this only has to leave room for the batches' framing.
-        let buffer = self.queue_bytes().max(largest).saturating_mul(2).clamp(32 * MIB, usize::MAX >> 4);
+        // The limits on the queue are kept outside, and must be met first. A batch is kept until it is reported, and
+        // takes a few times its size, so this has room for the default number of records in batches of one.
+        let buffer =
+            self.queue_bytes().max(largest).saturating_mul(3).saturating_add(256 * MIB).min(usize::MAX >> 4);
         let config = ProducerConfig::new()
             .create_missing_topics(self.creates_topics(RDKafkaType::RD_KAFKA_PRODUCER))
             .linger(self.time("queue.buffering.max.ms").min(timeout / 2))

@@ -78,3 +78,33 @@ async fn failures_that_wait_for_close_keep_no_memory() {
     }
     assert_eq!(sender.producer.close().await.unwrap_err().not_written(), 10);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_scope_keeps_no_memory() {
+    let sim = Sim::start(1).await;
+    let sender = sim.sender(1, keeping_two()).await;
+    let mut scope = sender.producer.scope();
+    for number in 0..10 {
+        scope.send(&sender.topic, Record::new(&number.to_string())).await.unwrap();
+    }
+    scope.finish().await.unwrap();
+    assert_eq!(sender.stored().await, Vec::from_iter(0..10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_send_stops_waiting_for_room_to_grow_a_batch_that_has_gone() {
+    let sim = Sim::start(1).await;
+    let config = lingering().keep_records(true).buffer_bytes(16 << 10).max_block(5 * SECOND);
+    let sender = sim.sender(3, config).await;
+    let value = [b'0'; 8000];
+    let send = |partition, size| {
+        sender.producer.send(&sender.topic, Record::new(&value[..size]).partition(partition))
+    };
+    // These leave 6 KiB, so a batch of 4 KiB can never double.
+    let _held = [send(1, 8000).await.unwrap(), send(2, 2000).await.unwrap()];
+    for _ in 0..3 {
+        send(0, 3000).await.unwrap();
+    }
+    sender.producer.close().await.unwrap();
+    assert_eq!(sender.producer.stats().partitions.values().map(|it| it.records).sum::<u64>(), 5);
+}

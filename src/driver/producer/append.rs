@@ -1,13 +1,13 @@
 //! Putting a record into its partition's open batch. That takes one uncontended lock and copies the record once.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::Shared;
 use super::cell::Cell;
 use super::gate::Turn;
 use super::pool::Buffer;
-use super::slot::{OpenBatch, Slot, SlotState, TopicSlots};
+use super::slot::{BatchHandle, OpenBatch, Slot, SlotState, TopicSlots};
 use crate::batch::{BatchBuilder, HEADER_BYTES, RECORD_OVERHEAD, payload_bytes};
 use crate::driver::lock;
 use crate::error::{Error, ErrorKind};
@@ -16,7 +16,7 @@ use crate::record::Record;
 /// A record that is in a batch.
 #[derive(Debug)]
 pub(crate) struct Appended {
-    pub(crate) cell: Arc<Cell>,
+    pub(crate) batch: Arc<BatchHandle>,
     pub(crate) place: Place,
     pub(crate) timestamp: i64,
 }
@@ -43,7 +43,7 @@ impl Place {
 }
 
 /// Small enough to come back in registers.
-type Attempt = Result<(Arc<Cell>, Place), Box<Obstacle>>;
+type Attempt = Result<(Arc<BatchHandle>, Place), Box<Obstacle>>;
 
 /// A topic as a sender names it.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +58,8 @@ pub(super) enum Obstacle {
     Refusal(Error),
     /// The topic is not known to have this partition.
     Partition(i32),
-    Memory(usize),
+    /// With the batch that is to grow into it, unless a new one is to begin.
+    Memory(usize, Option<Arc<Cell>>),
 }
 
 impl From<Error> for Box<Obstacle> {
@@ -92,8 +93,8 @@ impl Shared {
         reserved: &mut Option<Buffer>,
     ) -> Result<Appended, Box<Obstacle>> {
         let timestamp = record.timestamp.unwrap_or_else(|| self.nature.wall_clock());
-        let (cell, place) = self.append_at(turn, &topic, record, timestamp, reserved)?;
-        Ok(Appended { cell, place, timestamp })
+        let (batch, place) = self.append_at(turn, &topic, record, timestamp, reserved)?;
+        Ok(Appended { batch, place, timestamp })
     }
 
     fn append_at(
@@ -180,7 +181,7 @@ impl Shared {
             return Some(if has_room {
                 Ok(append(open, record))
             } else {
-                Err(Obstacle::Memory(size).into())
+                Err(Obstacle::Memory(size, Some(open.handle.cell.clone())).into())
             });
         }
         self.gate.sealed(slot.number, state.seal()?);
@@ -202,10 +203,12 @@ impl Shared {
         let guess = state.last_size.min(self.settings.buffer_bytes / (4 * partitions)).max(needed);
         let buffer =
             self.pool.try_take(guess).or_else(|| reserved.take()).or_else(|| self.pool.try_take(needed));
-        let buffer = buffer.ok_or(Obstacle::Memory(needed))?;
+        let buffer = buffer.ok_or(Obstacle::Memory(needed, None))?;
         // The gate admits one turn at a time and a turn ends with its batches sealed, so the slot is empty.
         let cell = self.gate.open_batch(turn, slot)?;
-        Ok(append(state.open.insert(OpenBatch { buffer, builder: BatchBuilder::default(), cell }), record))
+        let handle =
+            Arc::new(BatchHandle { cell, partition: slot.partition.partition, records: OnceLock::new() });
+        Ok(append(state.open.insert(OpenBatch { buffer, builder: BatchBuilder::default(), handle }), record))
     }
 }
 
@@ -213,12 +216,12 @@ impl Shared {
 fn append(
     batch: &mut OpenBatch,
     &Measured { record, payload, timestamp }: &Measured<'_>,
-) -> (Arc<Cell>, Place) {
+) -> (Arc<BatchHandle>, Place) {
     // An atomic step waits for all earlier writes, so this one comes before the copy.
-    let (cell, start) = (batch.cell.clone(), batch.buffer.bytes.len());
+    let (handle, start) = (batch.handle.clone(), batch.buffer.bytes.len());
     let index = batch.builder.append(&mut batch.buffer.bytes, record, payload, timestamp);
     batch.buffer.warm(payload);
-    (cell, Place::new(index, start))
+    (handle, Place::new(index, start))
 }
 
 impl Destination<'_> {

@@ -112,7 +112,7 @@ impl Gate {
     pub(super) fn open_batch(&self, turn: Turn, slot: &Arc<Slot>) -> Result<Arc<Cell>, Error> {
         let at = now();
         let mut inner = self.enter(turn)?;
-        let cell = Cell::new(inner.next_batch, slot.partition.partition);
+        let cell = Cell::new(inner.next_batch);
         inner.next_batch.0 += 1;
         inner.inbox.push(Message::Opened { slot: slot.clone(), cell: cell.clone(), at });
         if inner.wake_on_open {

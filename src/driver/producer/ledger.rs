@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering;
 
 use super::cell::Cell;
 use super::slot::OpenBatch;
-use super::unreported::Failures;
 use crate::error::{DeliveryError, Error};
 use crate::protocol::idempotence::{BatchId, Resolved};
 
@@ -31,7 +30,7 @@ impl Ledger {
     }
 
     pub(super) fn sealed(&mut self, batch: &OpenBatch) {
-        if let Some(entry) = self.entries.get_mut(&batch.cell.batch) {
+        if let Some(entry) = self.entries.get_mut(&batch.id()) {
             entry.records = batch.builder.count();
         }
     }
@@ -58,8 +57,8 @@ impl Ledger {
         })
     }
 
-    /// Returns the batch's failures, if this completes it.
-    pub(super) fn resolve(&mut self, part: Resolved) -> Option<Arc<Failures>> {
+    /// Returns the cell if this completes it with a failure in it.
+    pub(super) fn resolve(&mut self, part: Resolved) -> Option<Arc<Cell>> {
         let batch = part.batch;
         let entry = self.entries.get_mut(&batch)?;
         entry.parts.reserve_exact(1);
@@ -68,17 +67,20 @@ impl Ledger {
             return None;
         }
         let Entry { cell, parts, .. } = self.entries.remove(&batch)?;
-        cell.resolve(parts)
+        let failed = parts.iter().any(|part| part.result.is_err());
+        cell.resolve(parts);
+        failed.then_some(cell)
     }
 
     /// Resolves everything as unknown, which is never untrue. All batches must be sealed.
-    pub(super) fn give_up(&mut self, cause: &Error) -> impl Iterator<Item = Arc<Failures>> {
-        std::mem::take(&mut self.entries).into_iter().filter_map(|(batch, Entry { cell, records, .. })| {
+    pub(super) fn give_up(&mut self, cause: &Error) -> impl Iterator<Item = Arc<Cell>> {
+        std::mem::take(&mut self.entries).into_iter().map(|(batch, Entry { cell, records, .. })| {
             cell.resolve(vec![Resolved {
                 batch,
                 records: 0..records,
                 result: Err(DeliveryError::Unknown(cause.clone())),
-            }])
+            }]);
+            cell
         })
     }
 }

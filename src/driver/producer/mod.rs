@@ -14,20 +14,18 @@ mod role;
 mod sending;
 mod slot;
 mod topics;
-mod unreported;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 pub(crate) use append::{Appended, Destination};
-pub(crate) use cell::Cell;
+use cell::Unreported;
+pub(crate) use cell::{Cell, ScopeId};
 pub(crate) use gate::Turn;
 use gate::{Gate, Message};
 use pool::Pool;
 pub(crate) use slot::{TopicSlots, new_cursor};
 use tokio::sync::{Notify, oneshot};
-pub(crate) use unreported::ScopeId;
-use unreported::Unreported;
 
 use super::checkpoints::Claim;
 use super::{Environment, Nature, lock, now, spawn, stopped};

@@ -62,7 +62,7 @@ impl Packer {
 
     /// `None` means that the batch will come from [`Self::poll_packed`].
     pub(super) fn pack(&mut self, slot: usize, batch: OpenBatch) -> Option<PackedBatch> {
-        let (id, builder, size) = (batch.cell.batch, batch.builder, batch.buffer.bytes.len());
+        let (id, builder, size) = (batch.id(), batch.builder, batch.buffer.bytes.len());
         let plain = self.unload(batch);
         if self.offloads && size >= INLINE_BELOW {
             self.queue.push_back((slot, id, builder, plain));
@@ -75,9 +75,9 @@ impl Packer {
     }
 
     /// Takes the records out of the batch. If they are to be kept, its deliveries have them from now on.
-    pub(super) fn unload(&self, OpenBatch { buffer, cell, .. }: OpenBatch) -> Plain {
+    pub(super) fn unload(&self, OpenBatch { buffer, handle, .. }: OpenBatch) -> Plain {
         match self.keeps_records {
-            true => Plain::Kept(cell.records.get_or_init(|| Bytes::from_owner(buffer)).clone()),
+            true => Plain::Kept(handle.records.get_or_init(|| Bytes::from_owner(buffer)).clone()),
             false => Plain::Owned(buffer),
         }
     }

@@ -9,12 +9,12 @@ use std::time::Instant;
 use tokio::sync::oneshot;
 
 use super::Shared;
+use super::cell::Cell;
 use super::gate::Message;
 use super::ledger::Ledger;
 use super::meter::Meter;
 use super::pack::Packer;
 use super::topics::Topics;
-use super::unreported::Failures;
 use crate::driver::checkpoints::Claim;
 use crate::driver::{Role, lock, stopped};
 use crate::error::{Error, ErrorKind};
@@ -121,7 +121,7 @@ impl ProducerRole {
             }
             (Message::Sealed { slot, batch }, _) => {
                 self.ledger.sealed(&batch);
-                self.windows.closed(slot, batch.cell.batch, self.packer.pack(slot, batch));
+                self.windows.closed(slot, batch.id(), self.packer.pack(slot, batch));
             }
             (Message::Lookup { partition, reply }, _) => self.topics.look_up(partition, now + block, reply),
             (Message::Wanted(partition), _) => self.topics.want(partition, now + block),
@@ -227,10 +227,10 @@ impl ProducerRole {
     }
 
     /// In a transaction, the commit reports any failure.
-    fn keep_for_close(&self, failed: impl IntoIterator<Item = Arc<Failures>>) {
-        for failures in failed {
+    fn keep_for_close(&self, failed: impl IntoIterator<Item = Arc<Cell>>) {
+        for cell in failed {
             if matches!(self.identity, Identity::SelfIssued(_)) {
-                lock(&self.shared.unreported).watch(failures);
+                lock(&self.shared.unreported).watch(cell);
             }
         }
     }

@@ -8,9 +8,11 @@ use std::task::{Context, Poll};
 use futures::future::{BoxFuture, Either, select};
 use tokio::sync::oneshot;
 use tokio::task::coop;
+use tokio::time::Instant;
 
 use super::Shared;
 use super::append::{Appended, Destination, Obstacle};
+use super::cell::Cell;
 use super::gate::{Message, Turn};
 use super::pool::Buffer;
 use super::slot::TopicSlots;
@@ -130,7 +132,7 @@ impl Shared {
                 validate_topic(topic)?;
                 self.gate.post(Some(turn), Message::Wanted(TopicPartition::new(topic, partition)))
             }
-            Obstacle::Memory(_) => {
+            Obstacle::Memory(..) => {
                 self.gate.hurry();
                 self.gate.check(turn)
             }
@@ -146,7 +148,7 @@ impl Shared {
         self.gate.count_waiting(turn, 1)?;
         let mut unfinished = Unfinished { shared: self, turn, finished: false };
         coop::consume_budget().await;
-        let mut reserved = None;
+        let (mut reserved, mut deadline) = (None, None);
         let result = async {
             loop {
                 let obstacle = match self.try_append(turn, topic, &record, &mut reserved) {
@@ -156,10 +158,12 @@ impl Shared {
                 match obstacle {
                     Obstacle::Refusal(error) => return Err(error),
                     Obstacle::Partition(partition) => drop(self.look_up(topic.name(), partition).await?),
-                    Obstacle::Memory(bytes) => {
+                    Obstacle::Memory(bytes, growing) => {
                         // Nobody waits for memory while holding some.
                         drop(reserved.take());
-                        reserved = Some(self.reserve(turn, bytes).await?);
+                        let deadline =
+                            *deadline.get_or_insert_with(|| Instant::now() + self.settings.timeouts.block);
+                        reserved = self.reserve(turn, bytes, growing, deadline).await?;
                     }
                 }
             }
@@ -189,15 +193,29 @@ impl Shared {
         replied.await.unwrap_or_else(|_| Err(stopped()))
     }
 
-    async fn reserve(&self, turn: Turn, bytes: usize) -> Result<Buffer, Error> {
+    /// `None` if the batch that was `growing` has gone meanwhile, so that much less will do.
+    async fn reserve(
+        &self,
+        turn: Turn,
+        bytes: usize,
+        growing: Option<Arc<Cell>>,
+        deadline: Instant,
+    ) -> Result<Option<Buffer>, Error> {
         // Memory comes back only with acknowledgements, so nothing may linger.
         self.gate.hurry();
         let limit = self.settings.timeouts.block;
         let refused = pin!(self.wait_for(|_| self.gate.check(turn).err()));
+        let gone = pin!(async {
+            match growing {
+                Some(cell) => cell.resolved().await,
+                None => std::future::pending().await,
+            }
+        });
         let taken = pin!(self.pool.take(bytes));
-        match tokio::time::timeout(limit, select(taken, refused)).await {
-            Ok(Either::Left((buffer, _))) => Ok(buffer),
-            Ok(Either::Right((error, _))) => Err(error),
+        match tokio::time::timeout_at(deadline, select(taken, select(refused, gone))).await {
+            Ok(Either::Left((buffer, _))) => Ok(Some(buffer)),
+            Ok(Either::Right((Either::Left((error, _)), _))) => Err(error),
+            Ok(Either::Right((Either::Right(_), _))) => Ok(None),
             Err(_) => {
                 let what = format_args!(
                     "the producer's buffer of {} bytes stayed full for {limit:?}",

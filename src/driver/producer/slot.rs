@@ -1,7 +1,10 @@
 //! Where records are appended: one slot per partition, each with at most one open batch.
 
+use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use bytes::Bytes;
 
 use super::Shared;
 use super::cell::Cell;
@@ -34,7 +37,31 @@ pub(super) struct SlotState {
 pub(super) struct OpenBatch {
     pub(super) buffer: Buffer,
     pub(super) builder: BatchBuilder,
-    pub(super) cell: Arc<Cell>,
+    pub(super) handle: Arc<BatchHandle>,
+}
+
+impl OpenBatch {
+    pub(super) fn id(&self) -> BatchId {
+        self.handle.cell.batch
+    }
+}
+
+/// What a batch's deliveries share. Whoever needs only the result holds the cell, which keeps no record in memory.
+pub(crate) struct BatchHandle {
+    pub(crate) cell: Arc<Cell>,
+    pub(crate) partition: i32,
+    /// Uncompressed. They are here once the batch is sealed, if the producer keeps them.
+    pub(crate) records: OnceLock<Bytes>,
+}
+
+/// Leaves the records out, since they may hold secrets.
+impl fmt::Debug for BatchHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BatchHandle")
+            .field("cell", &self.cell)
+            .field("partition", &self.partition)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Slot {
@@ -45,7 +72,7 @@ impl Slot {
     /// Takes the batch out, unless a sender has filled and sealed it first.
     pub(super) fn seal(&self, batch: BatchId) -> Option<OpenBatch> {
         let mut state = lock(&self.state);
-        let is_that_one = state.open.as_ref().is_some_and(|open| open.cell.batch == batch);
+        let is_that_one = state.open.as_ref().is_some_and(|open| open.id() == batch);
         is_that_one.then(|| state.seal()).flatten()
     }
 }

@@ -66,26 +66,40 @@ impl From<Start> for Place {
 /// when the last of them leaves its queue.
 #[derive(Debug)]
 pub(super) struct Charge {
-    bytes: AtomicUsize,
+    bytes: usize,
     buffered: Arc<AtomicUsize>,
 }
 
 impl Charge {
     pub(super) fn new(bytes: usize, buffered: &Arc<AtomicUsize>) -> Arc<Self> {
-        let charge = Self { bytes: 0.into(), buffered: buffered.clone() };
-        charge.add(bytes);
-        Arc::new(charge)
-    }
-
-    fn add(&self, bytes: usize) {
-        self.bytes.fetch_add(bytes, Ordering::Relaxed);
-        self.buffered.fetch_add(bytes, Ordering::Relaxed);
+        buffered.fetch_add(bytes, Ordering::Relaxed);
+        Arc::new(Self { bytes, buffered: buffered.clone() })
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.buffered.fetch_sub(*self.bytes.get_mut(), Ordering::Relaxed);
+        self.buffered.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+/// One batch's hold on its reply's charge, and its own for its place in a queue, which may be larger than the batch.
+#[derive(Debug)]
+struct Seat(Arc<Charge>);
+
+impl Seat {
+    /// A queue has room for up to twice its length.
+    const BYTES: usize = 2 * size_of::<Queued>();
+
+    fn new(charge: &Arc<Charge>) -> Self {
+        charge.buffered.fetch_add(Self::BYTES, Ordering::Relaxed);
+        Self(charge.clone())
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.buffered.fetch_sub(Self::BYTES, Ordering::Relaxed);
     }
 }
 
@@ -94,7 +108,7 @@ struct Queued {
     batch: RawBatch,
     /// The position from which this is the next batch to deliver. It may lie inside the batch.
     from: Position,
-    _charge: Arc<Charge>,
+    _seat: Seat,
 }
 
 #[derive(Debug)]
@@ -274,9 +288,7 @@ impl Cursor {
             self.fetched.records += u64::try_from(batch.record_count()).unwrap_or(0);
             self.fetched.bytes += batch.size() as u64;
             self.queued_bytes += footprint(&batch);
-            // A small batch's place is larger than the batch, and a queue has room for up to twice its length.
-            charge.add(2 * size_of::<Queued>());
-            self.queue.push_back(Queued { batch, from, _charge: charge.clone() });
+            self.queue.push_back(Queued { batch, from, _seat: Seat::new(charge) });
         }
     }
 }

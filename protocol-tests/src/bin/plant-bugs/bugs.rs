@@ -74,7 +74,7 @@ const CORE: &[Bug] = &[
     },
     Bug {
         name: "commit-after-a-dropped-send",
-        file: "src/driver/producer/append.rs",
+        file: "src/driver/producer/sending.rs",
         right: "if !self.finished {",
         wrong: "if !self.finished && !BUG {",
     },
