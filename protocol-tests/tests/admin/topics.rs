@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{ApiKey, MetadataRequest, TopicName};
+use kafka_protocol::protocol::Encodable;
 use kafka_txn::testing::Fault;
 use kafka_txn::{ErrorKind, NewTopic, ProducerConfig, Record, TopicPartition};
 use protocol_tests::bed::{Bed, eventually, unique};
@@ -77,4 +79,24 @@ async fn records_are_deleted_up_to_an_offset_in_the_log() {
 
     let compacted = TopicPartition::new(bed.topic_with(1, &[("cleanup.policy", "compact")]).await, 0);
     assert_error(client.delete_records(&compacted, 0).await, ErrorKind::Broker, "POLICY_VIOLATION");
+}
+
+/// What is written to the old topic in the meantime would be acknowledged, and then deleted.
+#[tokio::test]
+async fn creating_a_topic_again_waits_for_a_broker_that_still_has_the_old_one() {
+    const VERSION: i16 = 12;
+    let bed = Bed::start().await;
+    bed.faults.cap_version(ApiKey::Metadata as i16, VERSION);
+    let (name, client) = (bed.topic(1).await, bed.client().await);
+    let leader = client.describe_topic(&name).await.unwrap().partitions()[0].leader().unwrap();
+    let (topic, mut request) =
+        (MetadataRequestTopic::default().with_name(Some(TopicName(name.clone().into()))), Vec::new());
+    MetadataRequest::default().with_topics(Some(vec![topic])).encode(&mut request, VERSION).unwrap();
+    let old = bed.direct.raw_request(leader, ApiKey::Metadata as i16, VERSION, request.into()).await.unwrap();
+
+    client.delete_topic(&name).await.unwrap();
+    let behind =
+        bed.faults.on(ApiKey::Metadata as i16).topic(&name).times(5).inject(Fault::replace_reply_body(old));
+    client.create_topic(NewTopic::new(&name).partitions(1)).await.unwrap();
+    assert_eq!(behind.hits(), 5);
 }

@@ -29,15 +29,15 @@ impl Client {
     /// Makes a change through `coordinator`, or else through the controller.
     ///
     /// `already_done` is the answer to a repeat, which is a success if an earlier attempt may have landed.
-    async fn administer<C>(
+    async fn administer<C, T: Default>(
         &self,
         coordinator: Option<CoordinatorKey>,
         request: C,
         doing: &str,
         already_done: ErrorCode,
-    ) -> Result<(), Error>
+    ) -> Result<T, Error>
     where
-        C: Typed<Reply = AdminReply> + Clone,
+        C: Typed<Reply = AdminReply<T>> + Clone,
     {
         let may_have_landed = AtomicBool::new(false);
         let attempt = || async {
@@ -54,7 +54,7 @@ impl Client {
                 .fetch_or(classify::coordinator_may_have_applied(reply.error), Ordering::Relaxed);
             match reply.accepted(doing) {
                 Err(error) if error.is_retriable() => Err(error),
-                Err(error) if landed && error.code() == Some(already_done) => Ok(Ok(())),
+                Err(error) if landed && error.code() == Some(already_done) => Ok(Ok(T::default())),
                 outcome => Ok(outcome),
             }
         };

@@ -161,18 +161,23 @@ impl Client {
             dry_run: topic.dry_run,
             timeout: self.0.environment.settings.request_timeout(),
         };
-        self.administer(
-            None,
-            request,
-            &format!("creating topic `{}`", topic.name),
-            if topic.dry_run { ErrorCode::NONE } else { ErrorCode::TOPIC_ALREADY_EXISTS },
-        )
-        .await?;
+        let id = self
+            .administer(
+                None,
+                request,
+                &format!("creating topic `{}`", topic.name),
+                if topic.dry_run { ErrorCode::NONE } else { ErrorCode::TOPIC_ALREADY_EXISTS },
+            )
+            .await?;
         if topic.dry_run {
             return Ok(());
         }
         // The topic exists, so a broker that does not know it is only behind.
         let served = || async {
+            let known = self.metadata(vec![topic.name.as_str().into()]).await?.topics.remove(0);
+            if known.id.zip(id).is_some_and(|(known, created)| known != created) {
+                return Err(Error::new(ErrorKind::Unavailable, "the broker has another topic of that name"));
+            }
             let partitions = self.partitions(&topic.name).await.map_err(behind_if_unknown)?;
             self.ends(&partitions, Isolation::ReadUncommitted).await.map_err(behind_if_unknown)
         };

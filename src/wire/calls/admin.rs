@@ -25,7 +25,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::{TopicMetadata, code, put, response, text, topic, topic_name};
 use crate::description::{PartitionDescription, TopicDescription};
 use crate::error::{Error, ErrorCode};
-use crate::types::TopicPartition;
+use crate::types::{TopicId, TopicPartition};
 use crate::wire::{Call, Output, WireError, millis};
 
 #[derive(Debug)]
@@ -124,7 +124,7 @@ pub(crate) struct CreateTopic {
 }
 
 impl Call for CreateTopic {
-    type Reply = AdminReply;
+    type Reply = AdminReply<Option<TopicId>>;
 
     fn api_key(&self) -> i16 {
         ApiKey::CreateTopics as i16
@@ -154,10 +154,11 @@ impl Call for CreateTopic {
         put(&request, version, out)
     }
 
-    fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
+    fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<CreateTopicsResponse>(body, version)?;
         let result = only(&reply.topics)?;
-        Ok((AdminReply::new(result.error_code, &result.error_message, ()), reply.throttle_time_ms))
+        let id = TopicId::new(result.topic_id.as_u128());
+        Ok((AdminReply::new(result.error_code, &result.error_message, id), reply.throttle_time_ms))
     }
 
     fn patience(&self) -> Duration {
