@@ -63,7 +63,13 @@ impl Classic<'_> {
 
     pub(crate) async fn join(&mut self) -> JoinGroupResponse {
         let mut response = self.try_join().await;
-        if response.error_code == MEMBER_ID_REQUIRED {
+        for _ in 0..5 {
+            match response.error_code {
+                MEMBER_ID_REQUIRED => {}
+                // When any topic is deleted, Kafka 3.9 drops the empty groups with the ids that they handed out.
+                UNKNOWN_MEMBER_ID if self.group.generation < 0 => self.group.member = None,
+                _ => break,
+            }
             response = self.try_join().await;
         }
         assert_eq!(response.error_code, NONE);
