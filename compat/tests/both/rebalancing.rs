@@ -18,7 +18,7 @@ use crate::support::{
 const EAGER: Properties = &[("heartbeat.interval.ms", "100")];
 const COOPERATIVE: Properties =
     &[("heartbeat.interval.ms", "100"), ("partition.assignment.strategy", "cooperative-sticky")];
-const CONSUMER: Properties = &[("group.protocol", "consumer")];
+const KIP_848: Properties = &[("group.protocol", "consumer")];
 
 /// Makes a module with a test for each protocol out of a function that takes the protocol's properties.
 macro_rules! under_every_protocol {
@@ -35,8 +35,8 @@ macro_rules! under_every_protocol {
             }
 
             #[test]
-            fn consumer() {
-                super::$name(super::CONSUMER);
+            fn kip_848() {
+                super::$name(super::KIP_848);
             }
         }
     )*};
@@ -145,8 +145,8 @@ fn a_cooperative_rebalance_revokes_only_what_moves() {
 }
 
 #[test]
-fn the_consumer_protocol_revokes_only_what_moves() {
-    only_what_moves_is_revoked(CONSUMER);
+fn a_kip_848_group_revokes_only_what_moves() {
+    only_what_moves_is_revoked(KIP_848);
 }
 
 #[test]
@@ -330,7 +330,7 @@ fn a_pattern_matches_present_and_future_topics(protocol: Properties) {
 
 fn polling_too_rarely_loses_the_assignment(protocol: Properties) {
     let bed = Bed::new(1);
-    let session: Properties = if protocol == CONSUMER { &[] } else { &[("session.timeout.ms", "4000")] };
+    let session: Properties = if protocol == KIP_848 { &[] } else { &[("session.timeout.ms", "4000")] };
     let idler = sole_member(&bed, &[protocol, session, &[("max.poll.interval.ms", "4000")]].concat());
     wait_until("the idler to notice", || idler.assignment_lost());
     assert_eq!(next_error(&idler), KafkaError::MessageConsumption(Code::PollExceeded));
