@@ -36,6 +36,9 @@ func options(output string, more ...kgo.Opt) []kgo.Opt {
 	if backoff := milliseconds("backoff-ms"); backoff > 0 {
 		all = append(all, kgo.ConcurrentTransactionsBackoff(backoff))
 	}
+	if level := number("zstd-level"); level > 0 {
+		all = append(all, kgo.ProducerBatchCompression(kgo.ZstdCompression().WithLevel(level)))
+	}
 	if args["api"] == "streaming" {
 		all = append(all, kgo.StreamingCompression())
 	}

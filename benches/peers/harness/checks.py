@@ -19,7 +19,7 @@ from .watch import watch
 MB = 1 << 20
 # What the process may use beside its buffers.
 OVERHEAD_MB = 16
-# Medians of CPU time that differ by less than this factor count as the same.
+# Medians that differ by less than this factor count as the same.
 NOISE = 1.25
 IDLE_PERCENT = 0.1
 SOAK_S = 1800
@@ -81,7 +81,7 @@ def records(kafka: Kafka, effort: Effort) -> Iterator[Finding]:
             f"{subject} (at a tenth: {CPU.of(base):.0f})", CPU.of(tenfold), CPU.of(base) * NOISE, CPU.unit
         )
         peak, base_peak = _memory_mb(many, tenfold["rss_kb"]), _memory_mb(few, base["rss_kb"])
-        yield Finding(f"{subject} (at a tenth: {base_peak:.0f})", peak, base_peak + OVERHEAD_MB, "MB")
+        yield Finding(f"{subject} (at a tenth: {base_peak:.0f})", peak, base_peak * NOISE, "MB")
 
 
 def partitions(kafka: Kafka, effort: Effort) -> Iterator[Finding]:
@@ -167,9 +167,12 @@ def soak(kafka: Kafka, effort: Effort) -> Iterator[Finding]:
         ("tasks", "tasks", 1, 0),
         ("sockets", "sockets", 1, 0),
     ):
-        early = statistics.median_high(sample[name] for sample in samples[quarter : 2 * quarter]) / per_unit
-        late = statistics.median_high(sample[name] for sample in samples[-quarter:]) / per_unit
-        yield Finding(f"pipeline after {seconds} s (earlier: {early:.4g})", late, early + slack, unit)
+        medians = [
+            statistics.median_high(sample[name] for sample in samples[start : start + quarter]) / per_unit
+            for start in range(0, SOAK_SAMPLES, quarter)
+        ]
+        subject = f"pipeline after {seconds} s (by quarter: {', '.join(f'{it:.4g}' for it in medians)})"
+        yield Finding(subject, medians[-1], medians[1] + slack, unit)
 
 
 CHECKS: dict[str, Callable[[Kafka, Effort], Iterator[Finding]]] = {

@@ -109,7 +109,7 @@ def compare(flags: argparse.Namespace) -> bool:
         targets = [it for row in ROWS for it in standings(results, row) if it.target]
         if not targets:
             raise ValueError(f"no target was measured: that takes {OURS}, a peer and a row with a target")
-        has_passed &= not any(it.is_missed for it in targets)
+        has_passed &= all(it.is_met for it in targets)
     return has_passed
 
 

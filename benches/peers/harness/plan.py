@@ -78,6 +78,7 @@ ROWS = {
     "produce-1k": Row("produce", target=2, records=600_000, value_bytes=1024),
     "produce-lz4": Row("produce", {"codec": "lz4"}, target=1.8),
     "produce-zstd": Row("produce", {"codec": "zstd"}, target=1.2),
+    "produce-zstd-level-1": Row("produce", {"codec": "zstd", "zstd-level": 1}),
     "produce-8-senders": Row("produce", {"senders": 8}),
     "produce-await": Row("produce-await", {"window": 100_000}),
     "consume": Row("consume", target=3),

@@ -47,10 +47,12 @@ class Standing:
     peer: str
     advantage: float
     target: float | None
+    # With a failed run of this build or of a peer, the advantage may be over the wrong figure.
+    is_complete: bool
 
     @property
-    def is_missed(self) -> bool:
-        return self.target is not None and self.advantage < self.target
+    def is_met(self) -> bool:
+        return self.is_complete and self.advantage >= (self.target or 0)
 
 
 def standings(results: list[Result], row: str) -> list[Standing]:
@@ -59,8 +61,15 @@ def standings(results: list[Result], row: str) -> list[Standing]:
     if not peers:
         return []
     best = (max if metric.is_rate else min)(peers, key=figures.__getitem__)
+    failed = {program_of(it.contestant) for it in results if it.row == row and it.error is not None}
     return [
-        Standing(build, best, metric.advantage(figures[build], figures[best]), _target(row, build))
+        Standing(
+            build,
+            best,
+            metric.advantage(figures[build], figures[best]),
+            _target(row, build),
+            is_complete=failed.isdisjoint({build, *RIVALS}),
+        )
         for build in OUR_BUILDS
         if build in figures
     ]
@@ -71,7 +80,7 @@ def _target(row: str, build: str) -> float | None:
 
 
 def losses(results: list[Result], row: str) -> Iterator[str]:
-    """Where each run of a peer had more throughput, or less median latency, than all of this client's."""
+    """Where a peer had more throughput, or less median latency, than this client."""
     if ROWS[row].metric is START_UP:
         return
     # A fixed rate leaves no throughput to compare.
@@ -79,6 +88,8 @@ def losses(results: list[Result], row: str) -> Iterator[str]:
         # Zero stands for a latency that the workload does not report.
         runs = {name: found for name, found in samples(results, row, metric).items() if all(found)}
         for peer in (name for name in runs if program_of(name) in RIVALS and OURS in runs):
-            if all(metric.advantage(ours, theirs) < 1 for ours in runs[OURS] for theirs in runs[peer]):
-                theirs, ours = statistics.median(runs[peer]), statistics.median(runs[OURS])
-                yield f"{row}: {peer} has {theirs:,.2f} against {ours:,.2f} ({metric.unit})"
+            theirs, ours = statistics.median(runs[peer]), statistics.median(runs[OURS])
+            if metric.advantage(ours, theirs) < 1:
+                overlap = any(metric.advantage(a, b) >= 1 for a in runs[OURS] for b in runs[peer])
+                noise = ", but their runs overlap" if overlap else ""
+                yield f"{row}: {peer} has {theirs:,.2f} against {ours:,.2f} ({metric.unit}){noise}"

@@ -39,14 +39,13 @@ def _verdict(found: list[Standing]) -> list[str]:
     def label(standing: Standing) -> str:
         return "" if standing.build == OURS else f"{standing.build.removeprefix(f'{OURS}-')}: "
 
+    def outcome(standing: Standing) -> str:
+        return "met" if standing.is_met else "**missed**" if standing.is_complete else "**not judged**"
+
     return [
         found[0].peer if found else "",
         "; ".join(f"{label(it)}{it.advantage:.2f}x" for it in found),
-        "; ".join(
-            f"{label(it)}{it.target:g}x {'**missed**' if it.is_missed else 'met'}"
-            for it in found
-            if it.target
-        ),
+        "; ".join(f"{label(it)}{it.target:g}x {outcome(it)}" for it in found if it.target),
     ]
 
 
@@ -68,5 +67,5 @@ def table(results: list[Result]) -> str:
             lines.append([row, *cells, *_verdict(standings(results, row))])
     text = "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n" + LEGEND
     if behind := "".join(f"\n- {loss}" for row in rows for loss in losses(results, row)):
-        text += "\n\nPeers that were ahead of kafka-txn in every run:\n" + behind
+        text += "\n\nPeers that were ahead of kafka-txn:\n" + behind
     return text

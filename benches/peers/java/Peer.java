@@ -26,6 +26,7 @@ public final class Peer {
     public static void main(String[] words) throws Exception {
         var args = new Args(words);
         if (args.has("warm")) {
+            if (args.has("rate")) Produce.rehearse(new Run(args, args.text("warm"), args.text("warm")));
             perform(new Run(args, args.text("warm"), args.text("warm")), false);
             System.gc();
         }

@@ -64,6 +64,16 @@ final class Produce {
         }
     }
 
+    /** A paced run alone makes too few requests for the JIT to compile their path. */
+    static void rehearse(Run run) throws Exception {
+        var producer = run.producer(false);
+        for (int i = 0; i < 20_000; i++) {
+            producer.send(run.next(null), timed(run, System.nanoTime()));
+            producer.flush();
+        }
+        run.closeClients();
+    }
+
     static void paced(Run run) throws Exception {
         var producer = run.producer(false);
         long interval = 1_000_000_000L / run.args.number("rate");

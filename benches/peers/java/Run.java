@@ -76,6 +76,7 @@ final class Run {
         var config = connection();
         config.putAll(batching());
         config.putAll(Map.of("acks", "all", "enable.idempotence", true, "linger.ms", args.number("linger-ms")));
+        if (args.has("zstd-level")) config.put("compression.zstd.level", args.number("zstd-level"));
         if (transactional) config.put("transactional.id", id);
         var producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
         clients.push(producer);

@@ -45,6 +45,11 @@ impl Args {
         self.number_or("buffer-bytes", 64 << 20)
     }
 
+    /// `None` leaves each client its default.
+    pub fn zstd_level(&self) -> Option<i32> {
+        self.options.get("zstd-level").map(|level| level.parse().expect("zstd-level"))
+    }
+
     pub fn senders(&self) -> usize {
         self.number_or("senders", 1)
     }

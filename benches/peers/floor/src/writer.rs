@@ -80,7 +80,7 @@ impl Writer {
             limit: (6 * BATCH_BYTES / partitions).clamp(32 << 10, BATCH_BYTES),
             codec,
             packed: Vec::new(),
-            zstd: (codec == 4).then(|| zstd::bulk::Compressor::new(3).unwrap()),
+            zstd: (codec == 4).then(|| zstd::bulk::Compressor::new(args.zstd_level().unwrap_or(3)).unwrap()),
             in_flight: 0,
         }
     }

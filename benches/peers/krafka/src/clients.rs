@@ -53,6 +53,7 @@ pub async fn producer(args: &Args) -> Result<ProducerBuilder> {
     };
     let builder = connect(args).await?.producer().linger(args.linger()).compression(codec);
     let builder = builder
+        .compression_level(args.zstd_level())
         .batch_size(BATCH_BYTES)
         .buffer_memory(args.buffer_bytes())
         .delivery_timeout(Duration::from_secs(45));

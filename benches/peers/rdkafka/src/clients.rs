@@ -77,6 +77,9 @@ pub fn producer_config(args: &Args) -> ClientConfig {
         .set("queue.buffering.max.messages", "10000000")
         .set("partitioner", "murmur2_random")
         .set("compression.type", args.text("codec"));
+    if let Some(level) = args.zstd_level() {
+        config.set("compression.level", level.to_string());
+    }
     if args.number("backoff-ms") > 0 {
         config.set("retry.backoff.ms", args.text("backoff-ms"));
     }
