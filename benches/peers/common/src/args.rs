@@ -1,7 +1,9 @@
 //! The command line, and the records that it asks for.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::iter::Take;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use crate::KEY_BYTES;
@@ -30,28 +32,28 @@ impl Args {
 
     /// Zero when absent.
     pub fn number(&self, name: &str) -> usize {
-        self.options.get(name).map_or(0, |v| v.parse().expect(name))
+        self.parsed(name).unwrap_or(0)
     }
 
-    fn number_or(&self, name: &str, default: usize) -> usize {
-        if self.options.contains_key(name) { self.number(name) } else { default }
+    fn parsed<T: FromStr<Err: Debug>>(&self, name: &str) -> Option<T> {
+        self.options.get(name).map(|value| value.parse().expect(name))
     }
 
     pub fn linger(&self) -> Duration {
-        Duration::from_millis(self.number_or("linger-ms", 5) as u64)
+        Duration::from_millis(self.parsed("linger-ms").unwrap_or(5))
     }
 
     pub fn buffer_bytes(&self) -> usize {
-        self.number_or("buffer-bytes", 64 << 20)
+        self.parsed("buffer-bytes").unwrap_or(64 << 20)
     }
 
     /// `None` leaves each client its default.
     pub fn zstd_level(&self) -> Option<i32> {
-        self.options.get("zstd-level").map(|level| level.parse().expect("zstd-level"))
+        self.parsed("zstd-level")
     }
 
     pub fn senders(&self) -> usize {
-        self.number_or("senders", 1)
+        self.parsed("senders").unwrap_or(1)
     }
 
     /// The paths of the CA's certificate, the client's certificate and its key, if the broker speaks TLS.
