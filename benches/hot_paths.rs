@@ -112,7 +112,7 @@ fn time_sends(
 ) -> Duration {
     let began = Instant::now();
     for &record in records {
-        black_box(producer.try_send(topic, record).unwrap().expect("the buffer has room"));
+        black_box(producer.try_send(topic, record).expect("the buffer has room"));
     }
     let took = began.elapsed();
     runtime.block_on(producer.discard_queued());

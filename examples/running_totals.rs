@@ -9,8 +9,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser};
 use common::{Failure, Input, Setting, parse, say};
 use kafka_txn::{
-    Client, ConsumedRecord, ConsumerConfig, Effects, Error, ErrorKind, Event, NewTopic, ProcessError, Record,
-    Start,
+    Client, ConsumedRecord, ConsumerConfig, Effects, Error, ErrorKind, NewTopic, ProcessError, Record, Start,
 };
 
 /// Writes each account's total after each of its amounts, exactly once. Runs until stopped.
@@ -83,7 +82,7 @@ async fn show(client: &Client, topic: &str) -> Result<(), Failure> {
     for (partition, log) in client.watermarks(&partitions).await? {
         consumer.stop_at(&partition, Some(log.high_watermark()))?;
     }
-    while let Event::Records(batch) = consumer.recv().await? {
+    while let Some(batch) = consumer.recv().await? {
         for record in &batch {
             let [account, total] =
                 [record.key(), record.value()].map(|text| text.unwrap_or_default().escape_ascii());

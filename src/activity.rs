@@ -11,11 +11,17 @@ use crate::types::TopicPartition;
 #[non_exhaustive]
 pub enum Activity {
     /// A connection has finished its handshake and its login. An address may have several at once.
-    Opened,
+    #[non_exhaustive]
+    Opened {},
     /// A connection that was [opened](Self::Opened) has ended, for whatever reason.
-    Closed,
+    #[non_exhaustive]
+    Closed {},
     /// A connection could not be made, or broke while it was needed. Its requests are usually retried.
-    Failed(Error),
+    #[non_exhaustive]
+    Failed {
+        /// Why.
+        error: Error,
+    },
     /// A request was written whole.
     #[non_exhaustive]
     Sent {

@@ -7,7 +7,7 @@ use crate::config::Compression;
 use crate::error::Error;
 use crate::protocol::fetch::filter::Filter;
 use crate::record::Record;
-use crate::types::{Identity, Sequence};
+use crate::types::{ProducerIdentity, Sequence};
 use crate::wire::AbortedTransaction;
 
 /// Encodes and decodes batches with buffers that are kept, as a producer and a consumer do.
@@ -35,7 +35,8 @@ impl BatchCodec {
         }
         self.codecs.compress(compression, &self.plain, &mut self.packed)?;
         let batch = builder.finish(Bytes::copy_from_slice(&self.packed), compression);
-        let stamp = Stamp { identity: Identity { producer_id, epoch: 0 }, sequence: Sequence::default() };
+        let stamp =
+            Stamp { identity: ProducerIdentity { producer_id, epoch: 0 }, sequence: Sequence::default() };
         log.extend_from_slice(&batch.header(stamp, true));
         log.extend_from_slice(batch.body());
         Ok(())

@@ -10,7 +10,7 @@
 //! Start with the pipeline. Underneath, it does this:
 //!
 //! ```no_run
-//! use kafka_txn::{Client, ConsumerConfig, Event, ProducerConfig, Start};
+//! use kafka_txn::{Client, ConsumerConfig, ProducerConfig, Start};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = Client::builder(["localhost:9092"]).connect().await?;
@@ -24,7 +24,7 @@
 //!     consumer.assign(partition, start)?;
 //! }
 //!
-//! while let Event::Records(batch) = consumer.recv().await? {
+//! while let Some(batch) = consumer.recv().await? {
 //!     let transaction = producer.begin().await?;
 //!     for record in &batch {
 //!         transaction.send("output", record.to_record()).await?;
@@ -111,8 +111,8 @@ pub use client::{NewPartitions, NewTopic};
 #[cfg(feature = "groups")]
 pub use config::{Assignor, GroupConfig, GroupProtocol, Topics};
 pub use config::{Compression, ConsumerConfig, OutOfRange, Partitioner, ProducerConfig};
-pub use config::{OAuthToken, PasswordMechanism, Sasl};
-pub use consumer::{Batch, BatchIter, ConsumedRecord, Consumer, Event, OwnedRecord, TimestampType};
+pub use config::{OAuthToken, Password, PasswordMechanism, Sasl};
+pub use consumer::{Batch, BatchIter, ConsumedRecord, Consumer, OwnedRecord};
 #[cfg(feature = "admin")]
 pub use description::{
     ClusterDescription, ConfigChanges, ConfigEntry, ConfigResource, ConfigSource, HangingTransaction,
@@ -120,10 +120,10 @@ pub use description::{
 };
 #[cfg(all(feature = "admin", feature = "groups"))]
 pub use description::{GroupDescription, GroupListing, GroupState, MemberDescription};
-pub use error::{CommitError, DeliveryError, Error, ErrorCode, ErrorKind, Undelivered};
+pub use error::{CommitError, DeliveryError, Error, ErrorCode, ErrorKind, TrySendError, Undelivered};
 pub use error::{PreparedAbortError, PreparedCommitError};
 #[cfg(feature = "groups")]
-pub use group::{GroupConsumer, GroupEvent, Revocation};
+pub use group::{GroupConsumer, GroupEvent, Membership, Revocation};
 #[cfg(feature = "tls")]
 pub use net::tls::{Pem, Tls};
 pub use net::{Connector, TcpConnector};
@@ -137,12 +137,12 @@ pub use pipeline::{
 };
 pub use producer::{AsTopic, Delivery, KeptRecord, Producer, Receipt, Scope, Topic};
 pub use properties::Properties;
-pub use record::{Header, HeaderIter, Headers, Record};
+pub use record::{Header, HeaderIter, Headers, Record, TimestampType};
 pub use stats::{BrokerStats, ConsumerStats, Latency, ProducerStats, ReadStats, WriteStats};
 pub use status::{TransactionDescription, TransactionState};
+pub use transaction::{BeginError, Prepared, PreparedToken};
 pub use transaction::{GroupOffsets, OwnedTransaction, Transaction, TransactionalProducer, Writer};
-pub use transaction::{Prepared, PreparedToken};
-pub use types::{CommittedOffset, Isolation, Position, Start, TopicPartition, Watermarks};
+pub use types::{CommittedOffset, Isolation, Position, ProducerIdentity, Start, TopicPartition, Watermarks};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -42,6 +42,18 @@ impl<'a> Record<'a> {
         Self { key: Some(key.as_ref()), ..self }
     }
 
+    /// Sets the key, or makes it null. This takes what the `key` of a record that was read gives.
+    #[inline]
+    pub fn nullable_key(self, key: Option<&'a [u8]>) -> Self {
+        Self { key, ..self }
+    }
+
+    /// Replaces the value, for example that of a record that was read.
+    #[inline]
+    pub fn value(self, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { value: Some(value.as_ref()), ..self }
+    }
+
     /// Sets the headers, from a slice of [`Header`] or from those of a record that was read.
     #[inline]
     pub fn headers(self, headers: impl Into<Headers<'a>>) -> Self {
@@ -68,8 +80,17 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Who set a record's timestamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TimestampType {
+    /// The producer.
+    CreateTime,
+    /// The broker, when it appended the record.
+    LogAppendTime,
+}
+
 /// A name and an optional value attached to a record.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Header<'a> {
     name: &'a [u8],
     value: Option<&'a [u8]>,

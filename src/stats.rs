@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::types::TopicPartition;
+use crate::types::{ProducerIdentity, TopicPartition};
 
 /// A producer since it started. Everything is counted per batch, so records cost nothing extra.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProducerStats {
     /// The producer id and the epoch under which it writes, unless it is waiting for new ones.
-    pub identity: Option<(i64, i16)>,
+    pub identity: Option<ProducerIdentity>,
     /// The part of [`buffer_bytes`](crate::ProducerConfig::buffer_bytes) that is in use.
     pub buffered_bytes: usize,
     /// The transactions that committed, each timed from the call to commit.
@@ -82,7 +82,7 @@ pub struct BrokerStats {
 }
 
 /// How often something happened, and how long it took.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Latency {
     /// How often.

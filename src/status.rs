@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::types::{Identity, TopicPartition};
+use crate::types::{ProducerIdentity, TopicPartition};
 
 /// The state of a transactional id's latest transaction, under the coordinator's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,23 +24,39 @@ pub enum TransactionState {
     PrepareEpochFence,
     /// The id has expired and is being removed.
     Dead,
-    /// A state that this client does not know.
+    /// A state that this client does not know. A later release may name it.
     Unknown,
 }
 
 impl TransactionState {
-    pub(crate) fn named(name: &str) -> Self {
-        match name {
-            "Empty" => Self::Empty,
-            "Ongoing" => Self::Ongoing,
-            "PrepareCommit" => Self::PrepareCommit,
-            "PrepareAbort" => Self::PrepareAbort,
-            "CompleteCommit" => Self::CompleteCommit,
-            "CompleteAbort" => Self::CompleteAbort,
-            "PrepareEpochFence" => Self::PrepareEpochFence,
-            "Dead" => Self::Dead,
-            _ => Self::Unknown,
+    const KNOWN: [Self; 8] = [
+        Self::Empty,
+        Self::Ongoing,
+        Self::PrepareCommit,
+        Self::PrepareAbort,
+        Self::CompleteCommit,
+        Self::CompleteAbort,
+        Self::PrepareEpochFence,
+        Self::Dead,
+    ];
+
+    /// The coordinator's name for it, such as `CompleteCommit`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Ongoing => "Ongoing",
+            Self::PrepareCommit => "PrepareCommit",
+            Self::PrepareAbort => "PrepareAbort",
+            Self::CompleteCommit => "CompleteCommit",
+            Self::CompleteAbort => "CompleteAbort",
+            Self::PrepareEpochFence => "PrepareEpochFence",
+            Self::Dead => "Dead",
+            Self::Unknown => "Unknown",
         }
+    }
+
+    pub(crate) fn named(name: &str) -> Self {
+        Self::KNOWN.into_iter().find(|state| state.name() == name).unwrap_or(Self::Unknown)
     }
 
     /// Whether the outcome is decided and its markers are still to be written.
@@ -53,7 +69,7 @@ impl TransactionState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TransactionDescription {
     pub(crate) state: TransactionState,
-    pub(crate) identity: Identity,
+    pub(crate) identity: ProducerIdentity,
     pub(crate) timeout: Duration,
     pub(crate) started_at: Option<i64>,
     pub(crate) partitions: Vec<TopicPartition>,
@@ -66,8 +82,8 @@ impl TransactionDescription {
     }
 
     /// The producer id and the epoch that hold the transactional id.
-    pub fn identity(&self) -> (i64, i16) {
-        (self.identity.producer_id, self.identity.epoch)
+    pub fn identity(&self) -> ProducerIdentity {
+        self.identity
     }
 
     /// How long a transaction may stay open.

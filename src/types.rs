@@ -15,8 +15,13 @@ pub struct TopicPartition {
 
 impl TopicPartition {
     /// Names a partition, which need not exist.
-    pub fn new(topic: impl Into<Arc<str>>, partition: i32) -> Self {
-        Self { topic: topic.into(), partition }
+    pub fn new(topic: impl AsRef<str>, partition: i32) -> Self {
+        Self { topic: topic.as_ref().into(), partition }
+    }
+
+    /// Shares the name instead of copying it.
+    pub(crate) fn sharing(topic: &Arc<str>, partition: i32) -> Self {
+        Self { topic: topic.clone(), partition }
     }
 
     /// The topic's name.
@@ -83,7 +88,7 @@ pub(crate) fn validate_id(what: &str, id: &str) -> Result<(), Error> {
 /// A place in a partition: the offset of the next record to read.
 ///
 /// A position that comes from a consumer also remembers the leader epoch of the last batch before it,
-/// which lets a later reader notice that the log was truncated in between (KIP-320).
+/// which lets a later reader notice that the log was truncated in between (KIP-320). `==` compares that too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     pub(crate) offset: i64,
@@ -114,7 +119,7 @@ impl Position {
 }
 
 /// Where to start reading a partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Start {
     /// At the first record that the log still has.
@@ -238,13 +243,15 @@ pub(crate) enum TransactionVersion {
 }
 
 /// Who is writing, as brokers see it. A broker refuses an epoch older than one it has seen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Identity {
-    pub(crate) producer_id: i64,
-    pub(crate) epoch: i16,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ProducerIdentity {
+    /// The number that a broker gave the producer, or its transactional id.
+    pub producer_id: i64,
+    /// It rises whenever earlier requests, or an earlier holder of the producer id, must be shut out.
+    pub epoch: i16,
 }
 
-impl Identity {
+impl ProducerIdentity {
     pub(crate) fn from_wire(producer_id: i64, epoch: i16) -> Option<Self> {
         (producer_id >= 0 && epoch >= 0).then_some(Self { producer_id, epoch })
     }

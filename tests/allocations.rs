@@ -4,7 +4,7 @@
 
 use futures::StreamExt;
 use kafka_txn::testing::Cluster;
-use kafka_txn::{Client, Compression, ConsumerConfig, Event, Header, ProducerConfig, Record, Start};
+use kafka_txn::{Client, Compression, ConsumerConfig, Header, ProducerConfig, Record, Start};
 use tokio::runtime::{Builder, Runtime};
 
 const RECORDS: u64 = 100_000;
@@ -81,7 +81,7 @@ fn produce_and_consume(compression: Compression) {
     bench.assert_no_allocation_per_record("recv", async || {
         let goal = read / RECORDS * RECORDS + RECORDS;
         while read < goal {
-            let Event::Records(batch) = consumer.recv().await.unwrap() else { panic!("no stop was set") };
+            let batch = consumer.recv().await.unwrap().expect("no stop was set");
             read += batch
                 .iter()
                 .filter(|record| record.value() == Some(&value) && record.headers().iter().eq(headers))

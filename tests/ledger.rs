@@ -59,15 +59,10 @@ async fn the_processor_recovers_from_lost_replies_aborts_and_fatal_errors() {
                 .on(Api::TxnOffsetCommit)
                 .skip(1)
                 .once()
-                .inject(Fault::error(ErrorCode::TRANSACTION_ABORTABLE.number())),
+                .inject(Fault::error(ErrorCode::TRANSACTION_ABORTABLE)),
             faults.on(Api::EndTxn).commits().skip(1).once().inject(Fault::drop_reply_and_cut()),
             // Committed after all, which only the offsets can tell the restarted processor.
-            faults
-                .on(Api::EndTxn)
-                .commits()
-                .skip(1)
-                .once()
-                .inject(Fault::error(ErrorCode::PRODUCER_FENCED.number())),
+            faults.on(Api::EndTxn).commits().skip(1).once().inject(Fault::error(ErrorCode::PRODUCER_FENCED)),
             faults.on(Api::Fetch).topic(&bank.ledger).once().inject(Fault::drop_reply_and_cut()),
         ];
         ends_clean(&bank).await;

@@ -101,7 +101,7 @@ impl Rig {
     }
 
     fn partition(&self) -> TopicPartition {
-        TopicPartition::new(&*self.input, 0)
+        TopicPartition::new(&self.input, 0)
     }
 }
 
@@ -111,7 +111,8 @@ async fn reading_starts_from_the_database_and_the_group_only_mirrors_it() {
     let rig = Rig::new().await;
     let table = || inserting(rig.postgres().offset_table("Offsets\"; DROP TABLE seen; --").unwrap());
     for (group_offset, end) in [(10, 10), (2, 15), (20, 20)] {
-        let wrong = GroupOffsets::new(&rig.group).with(rig.partition(), Position::new(group_offset));
+        let wrong =
+            GroupOffsets::without_member(&rig.group).with(rig.partition(), Position::new(group_offset));
         rig.bed.direct.commit_offsets(wrong).await.unwrap();
         rig.run(table()).await.unwrap();
         rig.assert_seen(0..end).await;
@@ -281,12 +282,8 @@ async fn the_idempotent_sink_drops_repeats() {
     let rig = Rig::new().await;
     rig.database.batch_execute(include_str!("../fixtures/stored/outputs-1.sql")).await.unwrap();
     for table in ["sample_outputs", "Out\"puts"] {
-        let refusal = rig
-            .bed
-            .faults
-            .on(Api::OffsetCommit)
-            .once()
-            .inject(Fault::error(ErrorCode::UNKNOWN_MEMBER_ID.number()));
+        let refusal =
+            rig.bed.faults.on(Api::OffsetCommit).once().inject(Fault::error(ErrorCode::UNKNOWN_MEMBER_ID));
         let (sink, config) =
             (rig.postgres().idempotent(table).unwrap(), config().guarantee(Guarantee::EffectivelyOnce));
         let pipeline = rig.bed.client().await.pipeline_into(

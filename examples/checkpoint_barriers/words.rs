@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kafka_txn::{Client, ConsumerConfig, Event, Isolation, Start};
+use kafka_txn::{Client, ConsumerConfig, Isolation, Start};
 
 use crate::job::Failure;
 
@@ -78,7 +78,7 @@ async fn read(
     consumer.assign_topic(topic, Start::Beginning).await?;
     consumer.stop_at_current_end().await?;
     let mut records = 0;
-    while let Event::Records(batch) = consumer.recv().await? {
+    while let Some(batch) = consumer.recv().await? {
         for record in &batch {
             let [word, count] =
                 [record.key(), record.value()].map(|it| String::from_utf8_lossy(it.unwrap_or_default()));

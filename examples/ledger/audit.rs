@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kafka_txn::{Client, ConsumedRecord, Error, Event, Isolation, Start};
+use kafka_txn::{Client, ConsumedRecord, Error, Isolation, Start};
 use tokio::time::{sleep, timeout};
 
 use crate::bank::{Bank, Failure, PATIENCE, PAUSE, Transfer, persist};
@@ -83,7 +83,7 @@ async fn read(
     let mut consumer = client.consumer(bank.consumer_config().isolation(isolation))?;
     consumer.assign_topic(&bank.ledger, Start::Beginning).await?;
     consumer.stop_at_current_end().await?;
-    while let Event::Records(batch) = consumer.recv().await? {
+    while let Some(batch) = consumer.recv().await? {
         batch.iter().for_each(&mut each);
     }
     Ok(())

@@ -49,7 +49,7 @@ async fn run(options: Options) -> Result<(), Failure> {
     // Unlike `println!`, this does not panic on a closed pipe, so the topics are still cleaned up.
     let say = |line: String| drop(writeln!(std::io::stdout(), "{line}"));
     let properties = Properties::load(&options.files, &options.properties)?;
-    properties.check_producer()?;
+    properties.validate_producer()?;
     let cluster;
     let bootstrap = match options.brokers.as_deref().or(properties.get("bootstrap.servers")) {
         Some(brokers) => brokers.to_owned(),

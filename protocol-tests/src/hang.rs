@@ -5,7 +5,7 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use kafka_protocol::records::{Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType};
-use kafka_txn::{ConfigChanges, ConfigResource, ErrorCode, TopicPartition};
+use kafka_txn::{ConfigChanges, ConfigResource, ErrorCode, ProducerIdentity, TopicPartition};
 use tokio::sync::Mutex;
 
 use crate::bed::{Bed, eventually};
@@ -20,7 +20,7 @@ pub async fn write_late(
     bed: &Bed,
     partition: &TopicPartition,
     id: &str,
-    identity: (i64, i16),
+    identity: ProducerIdentity,
     timestamp: i64,
 ) {
     // The setting is the whole cluster's.
@@ -49,7 +49,7 @@ pub async fn write_late(
 fn request(
     partition: &TopicPartition,
     id: &str,
-    (producer_id, producer_epoch): (i64, i16),
+    ProducerIdentity { producer_id, epoch: producer_epoch }: ProducerIdentity,
     timestamp: i64,
 ) -> Bytes {
     let record = Record {

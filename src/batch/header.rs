@@ -1,6 +1,6 @@
 //! The 61 bytes before a batch's records.
 
-use crate::types::{Identity, Sequence};
+use crate::types::{ProducerIdentity, Sequence};
 use crate::varint::Reader;
 
 pub(crate) const HEADER_BYTES: usize = 61;
@@ -19,7 +19,7 @@ pub(super) const CONTROL: i16 = 1 << 5;
 /// What makes a batch recognizable as a duplicate. A retry must carry the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stamp {
-    pub(crate) identity: Identity,
+    pub(crate) identity: ProducerIdentity,
     pub(crate) sequence: Sequence,
 }
 

@@ -8,7 +8,7 @@ use super::*;
 use crate::captured;
 use crate::config::Compression;
 use crate::record::{Header, Record};
-use crate::types::{Identity, Sequence};
+use crate::types::{ProducerIdentity, Sequence};
 use crate::varint::put_signed;
 
 const LIMIT: usize = 1 << 20;
@@ -39,7 +39,7 @@ fn codec() -> impl Strategy<Value = Compression> {
 
 fn stamp() -> impl Strategy<Value = Stamp> {
     (0..=i64::MAX, 0..=i16::MAX, any::<u32>()).prop_map(|(producer_id, epoch, sent)| Stamp {
-        identity: Identity { producer_id, epoch },
+        identity: ProducerIdentity { producer_id, epoch },
         sequence: Sequence::default().after(sent),
     })
 }

@@ -59,7 +59,7 @@ impl Pool {
                 continue;
             }
             ready?;
-            let transaction = producer.begin_owned().await.map_err(|(_, error)| error)?;
+            let transaction = producer.begin_owned().await?;
             return Ok((Lease { slot, named_by: 0 }, transaction));
         }
         let why =

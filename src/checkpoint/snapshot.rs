@@ -26,6 +26,16 @@ pub struct SinkSnapshot {
 }
 
 impl SinkSnapshot {
+    /// The number of the checkpoint that it was taken for.
+    pub fn checkpoint(&self) -> u64 {
+        self.checkpoint
+    }
+
+    /// The worker that took it, from 0.
+    pub fn worker(&self) -> u32 {
+        self.worker
+    }
+
     /// The transactions that were prepared and not yet committed, oldest first. After a failed recovery,
     /// [`Client::commit_prepared`](crate::Client::commit_prepared) tells what became of each.
     pub fn tokens(&self) -> &[PreparedToken] {

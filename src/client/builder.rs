@@ -75,8 +75,8 @@ impl ClientBuilder {
 
     /// As [`tls`](Self::tls), with a configuration of rustls 0.23. Its verifier and its signer run on the
     /// client's background tasks, so they must not block.
-    #[cfg(feature = "tls")]
-    pub fn rustls(mut self, config: impl Into<Arc<rustls::ClientConfig>>) -> Self {
+    #[cfg(feature = "rustls-0_23")]
+    pub fn rustls_0_23(mut self, config: impl Into<Arc<rustls::ClientConfig>>) -> Self {
         (self.tls, self.settings.uses_tls) =
             (Some(tls::Choice::Own(crate::config::Secret(config.into()))), true);
         self

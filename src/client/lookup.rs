@@ -28,7 +28,7 @@ impl Client {
             let metadata = self.metadata(vec![name.clone()]).await?.topics.remove(0);
             topic_problem(topic, &metadata).map_or(Ok(()), Err)?;
             Ok((0..metadata.leaders.len() as i32)
-                .map(|partition| TopicPartition::new(name.clone(), partition))
+                .map(|partition| TopicPartition::sharing(&name, partition))
                 .collect())
         })
         .await

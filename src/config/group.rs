@@ -8,7 +8,7 @@ use super::{ConsumerConfig, TIMEOUT, check, check_at_most};
 use crate::error::Error;
 use crate::types::{Start, validate_id, validate_topic};
 
-/// The topics that a member wants partitions of. A name or an array of names converts to this.
+/// The topics that a member wants partitions of. A name or a list of names converts to this.
 #[derive(Clone, Debug)]
 pub struct Topics(pub(crate) Selection);
 
@@ -43,9 +43,39 @@ impl Topics {
     }
 }
 
-impl<S: AsRef<str> + ?Sized> From<&S> for Topics {
-    fn from(name: &S) -> Self {
+impl From<&str> for Topics {
+    fn from(name: &str) -> Self {
         Self::named([name])
+    }
+}
+
+impl From<&String> for Topics {
+    fn from(name: &String) -> Self {
+        Self::named([name])
+    }
+}
+
+impl From<String> for Topics {
+    fn from(name: String) -> Self {
+        Self::named([name])
+    }
+}
+
+impl<S: AsRef<str>> From<&[S]> for Topics {
+    fn from(names: &[S]) -> Self {
+        Self::named(names)
+    }
+}
+
+impl<S: AsRef<str>> From<&Vec<S>> for Topics {
+    fn from(names: &Vec<S>) -> Self {
+        Self::named(names)
+    }
+}
+
+impl<S: AsRef<str>> From<Vec<S>> for Topics {
+    fn from(names: Vec<S>) -> Self {
+        Self::named(names)
     }
 }
 

@@ -24,7 +24,7 @@ pub use partitioner::Partitioner;
 pub use producer::ProducerConfig;
 pub(crate) use producer::{ProducerSettings, ProducerTimeouts};
 pub(crate) use sasl::{Credentials, Proof, Secret, Source};
-pub use sasl::{OAuthToken, PasswordMechanism, Sasl};
+pub use sasl::{OAuthToken, Password, PasswordMechanism, Sasl};
 
 use crate::error::Error;
 

@@ -19,7 +19,7 @@ type Provider = dyn Fn() -> BoxFuture<'static, Result<Credentials, ProviderError
 /// [`Authentication`](ErrorKind::Authentication) error, which is not retried.
 ///
 /// A provider runs as a task of its own, one call at a time, and is cancelled at the
-/// [connect timeout](crate::ClientBuilder::connect_timeout). Its failure counts as passing, and its message
+/// [connect timeout](crate::ClientBuilder::connect_timeout). Its failure counts as transient, and its message
 /// goes into the client's errors.
 ///
 /// ```
@@ -72,7 +72,7 @@ impl Sasl {
 
     /// A user name and a password that never change.
     pub fn password(mechanism: PasswordMechanism, username: &str, password: &str) -> Self {
-        let credentials = Credentials::password(mechanism, (username.into(), password.into()));
+        let credentials = Credentials::password(mechanism, Password::new(username, password));
         Self { mechanism: mechanism.name(), source: Source::Fixed(Arc::new(credentials)) }
     }
 
@@ -82,9 +82,9 @@ impl Sasl {
         provider: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<(String, String), ProviderError>> + Send + 'static,
+        F: Future<Output = Result<Password, ProviderError>> + Send + 'static,
     {
-        Self::provided(mechanism.name(), provider, move |pair| Credentials::password(mechanism, pair))
+        Self::provided(mechanism.name(), provider, move |given| Credentials::password(mechanism, given))
     }
 
     /// OAUTHBEARER. `provider` is asked at each login, unless its last token said when it
@@ -126,6 +126,20 @@ impl Sasl {
 impl fmt::Debug for Sasl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sasl").field("mechanism", &self.mechanism).finish_non_exhaustive()
+    }
+}
+
+/// What the provider of [`Sasl::rotating_password`] returns.
+#[derive(Clone, Debug)]
+pub struct Password {
+    username: Secret<String>,
+    password: Secret<String>,
+}
+
+impl Password {
+    /// A user's name and password.
+    pub fn new(username: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { username: Secret(username.into()), password: Secret(password.into()) }
     }
 }
 
@@ -185,8 +199,8 @@ impl Credentials {
         Self { proof, refused: AtomicBool::new(false) }
     }
 
-    fn password(mechanism: PasswordMechanism, (username, password): (String, String)) -> Self {
-        Self::new(Proof::Password { mechanism, username: Secret(username), password: Secret(password) })
+    fn password(mechanism: PasswordMechanism, Password { username, password }: Password) -> Self {
+        Self::new(Proof::Password { mechanism, username, password })
     }
 
     pub(crate) fn mark_refused(&self) {

@@ -7,7 +7,7 @@ use std::{fmt, slice};
 use crate::batch::{Codecs, Entry, RawBatch, Records, Scratch};
 use crate::driver::lock;
 use crate::error::Error;
-use crate::record::{Headers, Record};
+use crate::record::{Headers, Record, TimestampType};
 use crate::types::{Position, TopicPartition};
 
 /// A consumer keeps the buffers of one finished batch for the next, unless they are larger than this.
@@ -53,7 +53,9 @@ impl Batch {
         limit: usize,
     ) -> Result<Self, Error> {
         let scratch = std::mem::take(&mut *lock(spare));
-        let records = raw.decode(codecs, scratch, limit).map_err(|error| error.context(&partition))?;
+        let records = raw
+            .decode(codecs, scratch, limit)
+            .map_err(|error| error.context(&partition).about(&partition))?;
         let index_of = |offset| records.entries().partition_point(|entry| entry.offset < offset);
         let range = index_of(wanted.start)..index_of(wanted.end.max(wanted.start));
         let timestamp_type =
@@ -176,15 +178,6 @@ impl fmt::Debug for BatchIter<'_> {
     }
 }
 
-/// Who set a record's timestamp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TimestampType {
-    /// The producer.
-    CreateTime,
-    /// The broker, when it appended the record.
-    LogAppendTime,
-}
-
 /// A record that was read, borrowed from its [`Batch`].
 #[derive(Clone, Copy)]
 pub struct ConsumedRecord<'a> {
@@ -228,10 +221,10 @@ impl<'a> ConsumedRecord<'a> {
         self.entry.headers(self.bytes)
     }
 
-    /// Milliseconds since the Unix epoch, or -1 if the record has no time.
+    /// Milliseconds since the Unix epoch, unless the record has no time.
     #[inline]
-    pub fn timestamp(&self) -> i64 {
-        self.entry.timestamp
+    pub fn timestamp(&self) -> Option<i64> {
+        Some(self.entry.timestamp).filter(|&time| time >= 0)
     }
 
     /// Who set the timestamp.

@@ -6,11 +6,10 @@ use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-
 use std::time::Duration;
 
 use batch::Spare;
-pub use batch::{Batch, BatchIter, ConsumedRecord, OwnedRecord, TimestampType};
+pub use batch::{Batch, BatchIter, ConsumedRecord, OwnedRecord};
 use futures::Stream;
 
 use crate::batch::Codecs;
@@ -24,27 +23,17 @@ use crate::stats::ConsumerStats;
 use crate::transaction::GroupOffsets;
 use crate::types::{Isolation, Position, Start, TopicPartition, Watermarks};
 
-/// What [`Consumer::recv`] returns.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Event {
-    /// The next records of one partition.
-    Records(Batch),
-    /// Every assigned partition has reached its [stop](Consumer::stop_at).
-    End,
-}
-
 /// Reads the partitions that are assigned to it, fetching ahead from all their leaders at once. By default
 /// it delivers only committed records.
 ///
 /// ```no_run
 /// # async fn example(client: kafka_txn::Client) -> Result<(), kafka_txn::Error> {
-/// use kafka_txn::{ConsumerConfig, Event, Start};
+/// use kafka_txn::{ConsumerConfig, Start};
 ///
 /// let mut consumer = client.consumer(ConsumerConfig::new())?;
 /// consumer.assign_topic("ledger", Start::Beginning).await?;
 /// consumer.stop_at_current_end().await?;
-/// while let Event::Records(batch) = consumer.recv().await? {
+/// while let Some(batch) = consumer.recv().await? {
 ///     for record in &batch {
 ///         println!("{}: {:?}", record.offset(), record.value());
 ///     }
@@ -195,7 +184,7 @@ impl Consumer {
     ///
     /// If a transaction takes them and does not commit, `recv` fails until [`rewind`](Self::rewind).
     pub fn offsets(&self, group: &str) -> GroupOffsets {
-        let mut tied = GroupOffsets::new(group);
+        let mut tied = GroupOffsets::without_member(group);
         tied.source = Some(self.checkpoints.clone());
         self.fetcher.read(|fetcher| {
             fetcher.known_positions().fold(tied, |offsets, (partition, position)| {
@@ -223,11 +212,12 @@ impl Consumer {
         stats
     }
 
-    /// Waits for the next records. Passing faults are retried.
+    /// Waits for the next records of one partition. `None` means that every assigned partition has reached its
+    /// [stop](Self::stop_at). Transient faults are retried.
     ///
-    /// An error names its partition, which does not advance, while the others go on. It is tried again
+    /// An error names its [partition](Error::partition), which does not advance, while the others go on. It is tried again
     /// after a pause, so the error comes back until its cause is gone or the partition is sought.
-    pub async fn recv(&mut self) -> Result<Event, Error> {
+    pub async fn recv(&mut self) -> Result<Option<Batch>, Error> {
         tokio::task::coop::consume_budget().await;
         poll_fn(|cx| self.poll_recv(cx, |_| true)).await
     }
@@ -240,14 +230,14 @@ impl Consumer {
         &mut self,
         cx: &mut Context<'_>,
         wanted: impl Fn(&TopicPartition) -> bool,
-    ) -> Poll<Result<Event, Error>> {
+    ) -> Poll<Result<Option<Batch>, Error>> {
         if let Some(unwanted) = self.begun.as_ref().map(Batch::partition).filter(|it| !wanted(it)).cloned() {
             self.give_back(&unwanted);
         }
-        self.poll_batch(cx, wanted).map_ok(|batch| batch.map_or(Event::End, Event::Records))
+        self.poll_batch(cx, wanted)
     }
 
-    /// The same records as from [`recv`](Self::recv), one at a time. The stream ends at [`Event::End`], and
+    /// The same records as from [`recv`](Self::recv), one at a time. The stream ends at the stops, and
     /// goes on after an error.
     ///
     /// The position moves with each record, so the stream can be dropped and made again at any point.
@@ -268,7 +258,7 @@ impl Consumer {
     }
 
     /// Takes, decodes and returns a batch in one poll, which is what makes cancelling safe.
-    pub(crate) fn poll_batch(
+    fn poll_batch(
         &mut self,
         cx: &mut Context<'_>,
         wanted: impl Fn(&TopicPartition) -> bool,

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use crate::status::{TransactionDescription, TransactionState};
-use crate::types::{Identity, TopicPartition};
+use crate::types::{ProducerIdentity, TopicPartition};
 
 /// Which transactional ids to list. An id must pass every condition that is set.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +65,7 @@ impl TransactionListing {
 /// What a partition remembers of one idempotent or transactional producer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProducerDescription {
-    pub(crate) identity: Identity,
+    pub(crate) identity: ProducerIdentity,
     pub(crate) last_sequence: Option<i32>,
     pub(crate) last_timestamp: Option<i64>,
     pub(crate) open_since: Option<i64>,
@@ -75,8 +75,8 @@ pub struct ProducerDescription {
 
 impl ProducerDescription {
     /// The producer id, and the newest epoch that the partition has seen.
-    pub fn identity(&self) -> (i64, i16) {
-        (self.identity.producer_id, self.identity.epoch)
+    pub fn identity(&self) -> ProducerIdentity {
+        self.identity
     }
 
     /// The sequence of its last record under that epoch.

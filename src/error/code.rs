@@ -16,6 +16,12 @@ impl ErrorCode {
     }
 }
 
+impl From<i16> for ErrorCode {
+    fn from(number: i16) -> Self {
+        Self(number)
+    }
+}
+
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.name().unwrap_or("unknown error code"), self.0)

@@ -10,8 +10,10 @@ use std::sync::Arc;
 
 pub use code::ErrorCode;
 pub use kind::ErrorKind;
-pub use outcome::{CommitError, DeliveryError, Undelivered};
+pub use outcome::{CommitError, DeliveryError, TrySendError, Undelivered};
 pub use prepared::{PreparedAbortError, PreparedCommitError};
+
+use crate::types::TopicPartition;
 
 /// Why an operation failed. It is cheap to clone, since one failure often ends many sends.
 ///
@@ -20,9 +22,11 @@ pub use prepared::{PreparedAbortError, PreparedCommitError};
 #[error("{}", .0.message)]
 pub struct Error(Arc<Details>);
 
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     code: Option<ErrorCode>,
+    partition: Option<TopicPartition>,
     message: String,
 }
 
@@ -36,6 +40,11 @@ impl Error {
     /// argument that was not sent.
     pub fn code(&self) -> Option<ErrorCode> {
         self.0.code
+    }
+
+    /// For an error from a consumer's `recv`: the partition that cannot be read, if it is about one.
+    pub fn partition(&self) -> Option<&TopicPartition> {
+        self.0.partition.as_ref()
     }
 
     /// Whether the same work could succeed if it were done again.
@@ -62,6 +71,11 @@ impl Error {
     pub(crate) fn refused(code: ErrorCode, doing: impl fmt::Display) -> Self {
         let error = Self::build(ErrorKind::of(code), Some(code), format_args!("{doing}: {code}"));
         error.explained(missing_acl(code))
+    }
+
+    pub(crate) fn about(mut self, partition: &TopicPartition) -> Self {
+        Arc::make_mut(&mut self.0).partition = Some(partition.clone());
+        self
     }
 
     /// Appends what to do about it.
@@ -106,7 +120,7 @@ impl Error {
                 message.push(character);
             }
         }
-        Self(Arc::new(Details { kind, code, message }))
+        Self(Arc::new(Details { kind, code, partition: None, message }))
     }
 }
 

@@ -19,6 +19,17 @@ impl DeliveryError {
     }
 }
 
+/// Why a send that cannot wait has queued nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum TrySendError {
+    /// The buffer is full, or the partition is not known yet. A later attempt may succeed.
+    #[error("the record was not queued, since the buffer is full or its partition is not known yet")]
+    WouldBlock,
+    /// A send that waits would fail too.
+    #[error(transparent)]
+    Refused(Error),
+}
+
 /// Why a transaction is not known to be committed. The three cases need three different reactions, so
 /// there will never be a fourth.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::members;
 use crate::batch::HEADER_BYTES;
 use crate::types::{
-    CommittedOffset, Identity, Isolation, Position, TopicId, TopicPartition, TransactionVersion,
+    CommittedOffset, Isolation, Position, ProducerIdentity, TopicId, TopicPartition, TransactionVersion,
 };
 use crate::wire::*;
 
@@ -29,7 +29,7 @@ fn topic_id() -> Option<TopicId> {
 }
 
 fn transactor(version: TransactionVersion) -> Transactor {
-    Transactor { id: "t".into(), identity: Identity { producer_id: 0, epoch: 0 }, version }
+    Transactor { id: "t".into(), identity: ProducerIdentity { producer_id: 0, epoch: 0 }, version }
 }
 
 fn question<T>(about: T) -> Vec<Question<T>> {

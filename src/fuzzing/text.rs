@@ -51,7 +51,7 @@ pub fn run(input: &[u8]) -> usize {
 
 fn properties(parsed: Result<Properties, Error>) -> usize {
     let Some(properties) = accepted(parsed).filter(|it| format!("{it:?}") != "{}") else { return 0 };
-    accepted(properties.check_client());
+    accepted(properties.validate_client());
     accepted(properties.apply_to_producer(ProducerConfig::new()).validate());
     accepted(properties.apply_to_consumer(ConsumerConfig::new()).validate());
     #[cfg(feature = "groups")]

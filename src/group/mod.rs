@@ -1,5 +1,6 @@
 //! Reading as a member of a consumer group.
 
+mod membership;
 mod revocation;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+pub use membership::Membership;
 pub use revocation::Revocation;
 
 use crate::config::Topics;
@@ -21,7 +23,7 @@ use crate::stats::ConsumerStats;
 use crate::transaction::GroupOffsets;
 use crate::types::{CommittedOffset, Position, Start, TopicPartition, Watermarks};
 
-/// What [`GroupConsumer::recv`] returns.
+/// What [`GroupConsumer::recv`] returns. Any event that is added will be safe to ignore, or come only on request.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum GroupEvent {
@@ -82,7 +84,7 @@ impl GroupConsumer {
         Self { id, group, consumer, start, reads, unplaced: BTreeSet::new() }
     }
 
-    /// Waits for the next records, or for a change in the assignment. Passing faults are retried.
+    /// Waits for the next records, or for a change in the assignment. Transient faults are retried.
     ///
     /// An error about a partition or a missing topic ends nothing, as with [`Consumer::recv`]. Nor does the
     /// [`TimedOut`](ErrorKind::TimedOut) that tells of a long outage. Any other about the membership, such as
@@ -111,10 +113,10 @@ impl GroupConsumer {
         }
         if let Some(partition) = self.unplaced.first().filter(|_| self.reads) {
             let why = format_args!("group `{}` has no offset for {partition}, and no start is set", self.id);
-            return Poll::Ready(Err(Error::new(ErrorKind::OffsetOutOfRange, why)));
+            return Poll::Ready(Err(Error::new(ErrorKind::OffsetOutOfRange, why).about(partition)));
         }
         // No partition has a stop, so there is no end.
-        ready!(self.consumer.poll_batch(cx, |partition| !busy.contains(partition)))?
+        ready!(self.consumer.poll_recv(cx, |partition| !busy.contains(partition)))?
             .map_or(Poll::Pending, |it| Poll::Ready(Ok(GroupEvent::Records(it))))
     }
 
@@ -175,16 +177,15 @@ impl GroupConsumer {
         self.group.with(|group| group.holdings().believed()).into_keys().collect()
     }
 
-    /// The id under which the group knows this member, and its generation or member epoch. `None` while it is
-    /// not a member.
-    pub fn membership(&self) -> Option<(String, i32)> {
-        self.group.with(|group| group.member().map(|member| (member.id.to_string(), member.generation)))
+    /// `None` while this consumer is not a member.
+    pub fn membership(&self) -> Option<Membership> {
+        self.group.with(|group| group.member().map(|member| Membership(member.clone())))
     }
 
     /// Whether [`assignment`](Self::assignment) is all that the group has given this member, with no rebalance
     /// known to be under way. A share may be announced in pieces, and an empty one is not announced at all.
     /// The task in `recv` is woken when a rebalance ends, even if there is no event.
-    pub fn is_settled(&self) -> bool {
+    pub fn is_stable(&self) -> bool {
         self.group.with(|group| group.is_settled())
     }
 
@@ -230,7 +231,10 @@ impl GroupConsumer {
         &self,
         positions: impl IntoIterator<Item = (TopicPartition, Position)>,
     ) -> GroupOffsets {
-        let tied = GroupOffsets { assignment: Some(self.group.assignment()), ..GroupOffsets::new(&self.id) };
+        let tied = GroupOffsets {
+            assignment: Some(self.group.assignment()),
+            ..GroupOffsets::without_member(&self.id)
+        };
         positions.into_iter().fold(tied, |offsets, (partition, position)| offsets.with(partition, position))
     }
 
@@ -260,8 +264,11 @@ impl GroupConsumer {
         self.consumer.rewind().await
     }
 
-    /// As [`Consumer::seek`].
+    /// As [`Consumer::seek`]. A member that [reads](crate::GroupConfig::reads) nothing refuses it.
     pub fn seek(&mut self, partition: &TopicPartition, start: Start) -> Result<(), Error> {
+        if !self.reads {
+            return Err(Error::new(ErrorKind::InvalidState, "this member is set to read nothing"));
+        }
         if !self.unplaced.contains(partition) {
             return self.consumer.seek(partition, start);
         }

@@ -22,7 +22,7 @@ pub trait Connector: Send + Sync + 'static {
 }
 
 /// The default [`Connector`]: plain TCP without Nagle's delay, resolving the name on every attempt.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct TcpConnector;
 

@@ -24,13 +24,13 @@ impl Watch {
         self.opened.retain(|key| {
             let is_open = links.is_open(key);
             if !is_open {
-                (self.observer)(&key.0, Activity::Closed);
+                (self.observer)(&key.0, Activity::Closed {});
             }
             is_open
         });
         for (key, link) in links.iter_mut() {
             if link.is_open() && self.opened.insert(key.clone()) {
-                (self.observer)(&key.0, Activity::Opened);
+                (self.observer)(&key.0, Activity::Opened {});
             }
             link.take_activities().for_each(|activity| (self.observer)(&key.0, activity));
         }
@@ -40,7 +40,7 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.opened.iter().for_each(|(address, _)| (self.observer)(address, Activity::Closed));
+            self.opened.iter().for_each(|(address, _)| (self.observer)(address, Activity::Closed {}));
         }
     }
 }

@@ -15,7 +15,8 @@ use super::state::{Budget, State};
 use super::worker::{Interruption, conclude, reject};
 use super::{Pipeline, names};
 use crate::config::ConsumerConfig;
-use crate::consumer::{ConsumedRecord, Consumer, Event, TimestampType};
+use crate::consumer::{ConsumedRecord, Consumer};
+use crate::record::TimestampType;
 use crate::types::{Start, TopicPartition};
 
 /// About what remembering an output costs beside its bytes.
@@ -187,7 +188,7 @@ impl Audit {
         let state = State::new(settings.state_bytes.map(Budget::new));
         let (mut effects, mut writers) =
             (Effects::new(source, state, settings.max_output_bytes), BTreeMap::new());
-        while let Event::Records(batch) = consumer.recv().await? {
+        while let Some(batch) = consumer.recv().await? {
             for record in &batch {
                 if let Some(reason) = attempt(&mut processor, &mut effects, record).await? {
                     reject(&settings.on_reject, reason, &mut effects, &record)?;
@@ -229,7 +230,7 @@ impl Audit {
         let mut strays: BTreeMap<_, Option<Written>> =
             expected.keys().filter(|it| it.topic == topic).map(|it| (it.key.clone(), None)).collect();
         let mut first_stray = None;
-        while let Event::Records(batch) = consumer.recv().await? {
+        while let Some(batch) = consumer.recv().await? {
             for record in &batch {
                 let found = Written::new(topic, record.to_record());
                 if !cross_off(expected, found.clone(), &record) {

@@ -23,7 +23,7 @@ pub enum OnReject {
     Stop,
     /// The pipeline goes on.
     Skip,
-    /// The record goes to this topic like any output, so in the same transaction. The headers
+    /// The record goes to the sink like any output, with this as its topic. The headers
     /// `dead-letter.topic`, `.partition`, `.offset` and `.reason` are added to its own.
     DeadLetter(String),
 }
@@ -92,11 +92,15 @@ impl PipelineConfig {
 
     /// How the input is read. Whatever this says, input that is gone before it was read is an error. For a
     /// classic member without a name, the session timeout here defaults to 10 s.
+    ///
+    /// This replaces what [`properties`](Self::properties) has set, so call that last.
     pub fn group(self, group: GroupConfig) -> Self {
         Self { group, ..self }
     }
 
     /// How output is written to Kafka. Here the transaction timeout defaults to 10 s.
+    ///
+    /// This replaces what [`properties`](Self::properties) has set, so call that last.
     pub fn producer(self, producer: ProducerConfig) -> Self {
         Self { producer, ..self }
     }
@@ -104,7 +108,7 @@ impl PipelineConfig {
     /// Adds the properties that concern the group and the producer.
     pub fn properties(self, properties: &Properties) -> Self {
         Self {
-            group: properties.apply_to_group(self.group),
+            group: properties.apply_to_member(self.group),
             producer: properties.apply_to_producer(self.producer),
             ..self
         }

@@ -25,7 +25,7 @@ pub struct Effects {
 /// About the record that is being processed.
 struct Current {
     offset: i64,
-    time: i64,
+    time: Option<i64>,
     random: Random,
     outputs_from: Mark,
     changes_from: usize,
@@ -37,7 +37,7 @@ impl Effects {
         let seed = Random::seed_of(&source.partition);
         let current = Current {
             offset: 0,
-            time: -1,
+            time: None,
             random: Random::at(seed, 0),
             outputs_from: Mark::default(),
             changes_from: 0,
@@ -54,7 +54,7 @@ impl Effects {
             self.current.has_overflowed = true;
             return;
         }
-        record.timestamp = record.timestamp.or(Some(self.current.time).filter(|&time| time >= 0));
+        record.timestamp = record.timestamp.or(self.current.time);
         self.buffer.push(topic, record, self.current.offset, (now.entries - from.entries) as u32);
     }
 
@@ -65,8 +65,8 @@ impl Effects {
         &mut self.state
     }
 
-    /// The input record's timestamp, in milliseconds since the Unix epoch, or -1 if it has none.
-    pub fn event_time(&self) -> i64 {
+    /// The input record's timestamp, in milliseconds since the Unix epoch, if it has one.
+    pub fn event_time(&self) -> Option<i64> {
         self.current.time
     }
 
@@ -75,7 +75,7 @@ impl Effects {
         &mut self.current.random
     }
 
-    /// The id that the next output will have. It also serves as an idempotency key for a call to another system.
+    /// The id that the next output will have. Two calls with no output between them give the same one.
     pub fn next_output_id(&self) -> OutputId {
         let index = (self.buffer.mark().entries - self.current.outputs_from.entries) as u32;
         OutputId { source: self.buffer.source.clone(), offset: self.current.offset, index }

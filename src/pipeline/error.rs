@@ -39,6 +39,21 @@ impl ProcessError {
         Self(Box::new((Verdict::Stop, cause.into())))
     }
 
+    /// Whether it asks to [reject](Self::reject) the record.
+    pub fn is_reject(&self) -> bool {
+        self.0.0 == Verdict::Reject
+    }
+
+    /// Whether it asks for a [retry](Self::retry).
+    pub fn is_retry(&self) -> bool {
+        self.0.0 == Verdict::Retry
+    }
+
+    /// The error that it was made from.
+    pub fn cause(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+        &*self.0.1
+    }
+
     pub(super) fn into_parts(self) -> (Verdict, Cause) {
         *self.0
     }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use super::error::PipelineError;
 use super::sink::SinkKind;
+use crate::error::Error;
 use crate::types::Isolation;
 
 /// What a crash may do to a record.
@@ -48,14 +49,11 @@ impl fmt::Display for Guarantee {
 }
 
 impl FromStr for Guarantee {
-    type Err = PipelineError;
+    type Err = Error;
 
-    fn from_str(name: &str) -> Result<Self, PipelineError> {
+    fn from_str(name: &str) -> Result<Self, Error> {
         Self::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            PipelineError::config(format_args!(
-                "a guarantee is one of {}",
-                Self::ALL.map(Self::name).join(", ")
-            ))
+            Error::config(format_args!("a guarantee is one of {}", Self::ALL.map(Self::name).join(", ")))
         })
     }
 }

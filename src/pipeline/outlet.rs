@@ -28,8 +28,8 @@ impl Outlet {
         };
         for (index, output) in buffer.since(Mark::default()).enumerate() {
             let Some(Some(topic)) = handles.get(output.destination_number()) else { return Some(index) };
-            // An error has doomed the transaction, so `drain` gets it too.
-            if !matches!(writer.try_send(topic, output.to_record()), Ok(Some(_))) {
+            // A refusal has doomed the transaction, so `drain` gets it too.
+            if writer.try_send(topic, output.to_record()).is_err() {
                 return Some(index);
             }
         }

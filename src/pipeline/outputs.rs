@@ -22,7 +22,8 @@ pub(super) struct Source {
 }
 
 /// Names one output of one input record. It is the same on every replay, as long as the processor is
-/// deterministic, so a store that keeps it can drop repeats.
+/// deterministic, so a store that keeps it can drop repeats. It does not name the group, so pipelines that read
+/// the same input must keep their ids apart.
 ///
 /// As text it is `topic/topic id/partition/offset/index`, which never changes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -50,5 +50,6 @@ mod tests {
         assert_eq!(Random(0).u64(), 0xe220_a839_7b1d_cdaf);
         let seed = Random::seed_of(&TopicPartition::new("orders", 3));
         assert_eq!(Random::at(seed, 17).u64(), 0x2f29_b398_356c_779f);
+        assert_eq!((Random(0).below(1000), Random(0).f64()), (883, 0.883_310_808_213_642_6));
     }
 }

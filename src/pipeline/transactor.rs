@@ -9,7 +9,8 @@ use crate::client::Client;
 use crate::error::{CommitError, Error, ErrorCode, ErrorKind};
 use crate::group::GroupConsumer;
 use crate::status::{TransactionDescription, TransactionState};
-use crate::transaction::{GroupOffsets, OwnedTransaction, TransactionalProducer, Writer};
+use crate::transaction::{BeginError, GroupOffsets, OwnedTransaction, TransactionalProducer, Writer};
+use crate::types::ProducerIdentity;
 
 /// A successor takes the transactional id and the instance id at about the same time. This is how long it gets for
 /// the second, before the first is taken to have been a timeout.
@@ -19,7 +20,7 @@ const MARKER_POLL_INTERVAL: Duration = Duration::from_millis(5);
 #[derive(Debug)]
 enum Stage {
     /// With the identity of the producer that is finished, and why it is.
-    Vacant(Option<((i64, i16), Error)>),
+    Vacant(Option<(ProducerIdentity, Error)>),
     Idle(TransactionalProducer),
     Open(OwnedTransaction),
 }
@@ -69,7 +70,7 @@ impl Transactor {
         loop {
             self.fill_vacancy(consumer).await?;
             self.stage = match self.take() {
-                Stage::Idle(producer) => match producer.begin_owned().await {
+                Stage::Idle(producer) => match producer.begin_owned().await.map_err(BeginError::into_parts) {
                     Ok(transaction) => Stage::Open(transaction),
                     Err((producer, error)) if error.is_retriable() => Stage::Idle(producer),
                     Err((producer, error)) => Stage::Vacant(Some((producer.identity(), error))),
@@ -116,7 +117,7 @@ impl Transactor {
     /// Starting again after real fencing would fence the successor in turn.
     async fn ensure_replaceable(
         &self,
-        ours: (i64, i16),
+        ours: ProducerIdentity,
         cause: &Error,
         consumer: &mut GroupConsumer,
     ) -> Result<(), Error> {
@@ -138,8 +139,8 @@ impl Transactor {
         // That leaves a producer outside the group, which shows by having used an epoch after ours.
         let Some(holder) = patiently(|| self.client.describe_transaction(id)).await? else { return Ok(()) };
         // Under version 2, a commit of our own leaves the next epoch behind.
-        let may_be_ours = holder.identity() == ours
-            || (self.doubt.is_some() && holder.identity() == (ours.0, ours.1.saturating_add(1)));
+        let next = ProducerIdentity { epoch: ours.epoch.saturating_add(1), ..ours };
+        let may_be_ours = holder.identity() == ours || (self.doubt.is_some() && holder.identity() == next);
         if !may_be_ours && self.is_successor(&holder) {
             return Err(cause.caused(
                 ErrorKind::Fenced,
@@ -175,7 +176,7 @@ impl Transactor {
         // Without an answer, the next transaction finds out.
         let Ok(Some(holder)) = self.client.describe_transaction(id).await else { return Ok(()) };
         let (ours, theirs) = (producer.identity(), holder.identity());
-        if theirs.0 == ours.0 && theirs.1 > ours.1 && self.is_successor(&holder) {
+        if theirs.producer_id == ours.producer_id && theirs.epoch > ours.epoch && self.is_successor(&holder) {
             let why = format_args!("a newer instance has used transactional id `{id}`");
             return Err(Error::new(ErrorKind::Fenced, why));
         }

@@ -5,9 +5,9 @@ use std::task::{Context, Poll, ready};
 
 use super::KeptRecord;
 use crate::batch::read_back;
-use crate::consumer::TimestampType;
 use crate::driver::producer::Appended;
 use crate::error::{DeliveryError, Error, ErrorKind};
+use crate::record::TimestampType;
 
 /// The future result of one record. It resolves within the delivery timeout.
 ///

@@ -14,7 +14,7 @@ pub use scope::Scope;
 pub use topic::{AsTopic, Topic};
 
 use crate::driver::producer::{Owner, Shared};
-use crate::error::{Error, Undelivered};
+use crate::error::{Error, TrySendError, Undelivered};
 use crate::record::Record;
 use crate::stats::ProducerStats;
 
@@ -68,8 +68,7 @@ impl Producer {
         self.shared().send(0, topic.destination().0, record)
     }
 
-    /// As [`send`](Self::send), for code that cannot wait. `None` means that nothing was queued, because the
-    /// buffer is full or the partition is not known yet. A later attempt may succeed.
+    /// As [`send`](Self::send), for code that cannot wait.
     ///
     /// This never says that a topic does not exist, which [`topic`](Self::topic) does.
     #[inline]
@@ -77,8 +76,8 @@ impl Producer {
         &self,
         topic: &(impl AsTopic + ?Sized),
         record: Record<'_>,
-    ) -> Result<Option<Delivery>, Error> {
-        Ok(self.shared().try_send(0, topic.destination().0, &record)?.map(Delivery::from))
+    ) -> Result<Delivery, TrySendError> {
+        self.shared().try_send(0, topic.destination().0, &record).map(Delivery::from)
     }
 
     /// A group of sends whose failures are reported together.

@@ -122,20 +122,13 @@ impl Properties {
 
     /// Checks what [`apply_to_client`](Self::apply_to_client) adds, without a cluster and without opening the
     /// files that the properties name.
-    pub fn check_client(&self) -> Result<(), Error> {
+    pub fn validate_client(&self) -> Result<(), Error> {
         self.apply_to_client(Client::builder(None::<&str>)).validate()
     }
 
     /// Refuses what no producer here can honour, such as `acks=1`, without a cluster.
-    pub fn check_producer(&self) -> Result<(), Error> {
+    pub fn validate_producer(&self) -> Result<(), Error> {
         self.check(Scope::Producer)
-    }
-
-    /// Refuses `enable.auto.commit=true`. Call it before making a `GroupConsumer` for code that may count on
-    /// that. A pipeline, or a program that commits by itself, has no need to.
-    #[cfg(feature = "groups")]
-    pub fn check_group_consumer(&self) -> Result<(), Error> {
-        self.check(Scope::GroupConsumer)
     }
 
     fn check(&self, wanted: Scope) -> Result<(), Error> {
@@ -154,10 +147,10 @@ impl Properties {
         })
     }
 
-    /// Adds the properties that concern a producer. If they fail [`check_producer`](Self::check_producer), so
+    /// Adds the properties that concern a producer. If they fail [`validate_producer`](Self::validate_producer), so
     /// does making one.
     pub fn apply_to_producer(&self, mut config: ProducerConfig) -> ProducerConfig {
-        config.refusal = config.refusal.or(self.check_producer().err());
+        config.refusal = config.refusal.or(self.validate_producer().err());
         self.0.iter().fold(config, |config, entry| match &entry.setting {
             Setting::Producer(apply) => apply(config),
             _ => config,
@@ -173,9 +166,17 @@ impl Properties {
         })
     }
 
-    /// Adds the properties that concern a group's member, which include those of a consumer.
+    /// Adds the properties that concern a group's member, which include those of a consumer. With
+    /// `enable.auto.commit=true` making one fails, since it commits nothing by itself.
     #[cfg(feature = "groups")]
     pub fn apply_to_group(&self, mut config: GroupConfig) -> GroupConfig {
+        config.refusal = config.refusal.or(self.check(Scope::GroupConsumer).err());
+        self.apply_to_member(config)
+    }
+
+    /// For a member whose commits are seen to, as a pipeline's are.
+    #[cfg(feature = "groups")]
+    pub(crate) fn apply_to_member(&self, mut config: GroupConfig) -> GroupConfig {
         config.consumer = self.apply_to_consumer(config.consumer);
         config.refusal = config.refusal.or(self.check(Scope::Member).err());
         if self.get("auto.offset.reset").is_some() {

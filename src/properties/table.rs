@@ -36,18 +36,18 @@ const INTEGER: Kind = Inert(integer);
 const BOOLEAN: Kind = Inert(FLAG);
 const ID: Kind = Inert(|it| id(it).map(drop));
 
-/// A build without groups accepts their properties, so that one file serves every program.
+/// A build without groups accepts and refuses the same values, so that one file serves every program.
 macro_rules! of_group {
-    ($read:expr) => {{
+    ($read:expr, otherwise $unused:expr) => {{
         #[cfg(feature = "groups")]
         let kind = Sets($read);
         #[cfg(not(feature = "groups"))]
-        let kind = TEXT;
+        let kind = $unused;
         kind
     }};
 }
 
-const ASSIGNORS: Kind = of_group!(|it| group(G::assignors, assignors(it)));
+const ASSIGNORS: Kind = of_group!(|it| group(G::assignors, assignors(it)), otherwise TEXT);
 
 /// The beginnings of names that concern the Schema Registry's client, which shares Confluent Cloud's file.
 pub(super) const OF_THE_REGISTRY: [&str; 3] = ["schema.registry.", "basic.auth.", "bearer.auth."];
@@ -104,14 +104,19 @@ pub(super) static TABLE: &[Row] = &[
     row(&["receive.message.max.bytes"],
         Sets(|it| consumer(C::max_batch_bytes, number(it, 1..=INT).map(|bytes| bytes.min(GIB))))),
 
-    row(&["group.instance.id"], of_group!(|it| group(|config, id: String| config.instance_id(&id), id(it)))),
-    row(&["group.protocol"], of_group!(|it| group(G::protocol, protocol(it)))),
+    row(&["group.instance.id"],
+        of_group!(|it| group(|config, id: String| config.instance_id(&id), id(it)), otherwise ID)),
+    row(&["group.protocol"], of_group!(|it| group(G::protocol, protocol(it)),
+        otherwise Inert(|it| choice(it, &[("classic", ()), ("consumer", ())])))),
     row(&["partition.assignment.strategy"], Scoped(Member, ANY, &ASSIGNORS)),
     row(&["group.remote.assignor"],
-        of_group!(|it| group(|config, name: String| config.broker_assignor(&name), id(it)))),
-    row(&["session.timeout.ms"], of_group!(|it| group(G::session_timeout, timeout(it)))),
-    row(&["heartbeat.interval.ms"], of_group!(|it| group(G::heartbeat_interval, timeout(it)))),
-    row(&["max.poll.interval.ms"], of_group!(|it| group(G::max_poll_interval, timeout(it)))),
+        of_group!(|it| group(|config, name: String| config.broker_assignor(&name), id(it)), otherwise ID)),
+    row(&["session.timeout.ms"],
+        of_group!(|it| group(G::session_timeout, timeout(it)), otherwise Inert(|it| timeout(it).map(drop)))),
+    row(&["heartbeat.interval.ms"],
+        of_group!(|it| group(G::heartbeat_interval, timeout(it)), otherwise Inert(|it| timeout(it).map(drop)))),
+    row(&["max.poll.interval.ms"],
+        of_group!(|it| group(G::max_poll_interval, timeout(it)), otherwise Inert(|it| timeout(it).map(drop)))),
 
     // Read together, by `security`.
     row(&["security.protocol"], Inert(|it| security_protocol(it).map(drop))),
@@ -152,8 +157,8 @@ pub(super) static TABLE: &[Row] = &[
     row(&["interceptor.classes", "plugin.library.paths"], Only(&[""], "plug-ins are not supported")),
     row(&["enable.ssl.certificate.verification"],
         Only(&["true", "1"], "a broker's certificate is always verified, against `ssl.ca.location` if need be")),
-    row(&["ssl.cipher.suites"], Only(&[""], "ciphers are chosen in code, with `ClientBuilder::rustls`")),
-    row(&["ssl.crl.location"], Only(&[""], "revocation lists are given in code, with `ClientBuilder::rustls`")),
+    row(&["ssl.cipher.suites"], Only(&[""], "ciphers are chosen in code, with `ClientBuilder::rustls_0_23`")),
+    row(&["ssl.crl.location"], Only(&[""], "revocation lists are given in code, with `ClientBuilder::rustls_0_23`")),
 
     // A store is judged by what it holds.
     row(&["ssl.keystore.type"], TEXT),

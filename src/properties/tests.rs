@@ -6,9 +6,9 @@ use crate::{Client, ErrorKind, Isolation};
 
 fn refusal(pair: &str) -> String {
     let checked = Properties::parse(pair.split('\n')).and_then(|properties| {
-        properties.check_client()?;
-        properties.check_producer()?;
-        properties.check_group_consumer()
+        properties.validate_client()?;
+        properties.validate_producer()?;
+        properties.apply_to_group(GroupConfig::new()).validate()
     });
     let error = checked.expect_err(pair);
     assert_eq!(error.kind(), ErrorKind::Config);
@@ -146,11 +146,14 @@ fn debug_shows_no_secret() {
 fn a_weaker_guarantee_is_refused_only_where_it_applies() {
     let verdicts = |pair| {
         let properties = Properties::parse([pair]).unwrap();
-        properties.check_client().unwrap();
-        properties.apply_to_group(GroupConfig::new()).validate().unwrap();
+        properties.validate_client().unwrap();
+        crate::PipelineConfig::new()
+            .group(properties.apply_to_member(GroupConfig::new()))
+            .validate("g")
+            .unwrap();
         let producer = properties.apply_to_producer(ProducerConfig::new()).validate();
-        assert_eq!(producer.is_ok(), properties.check_producer().is_ok());
-        (producer.is_ok(), properties.check_group_consumer().is_ok())
+        assert_eq!(producer.is_ok(), properties.validate_producer().is_ok());
+        (producer.is_ok(), properties.apply_to_group(GroupConfig::new()).validate().is_ok())
     };
     let of_producers = "acks=1 acks=0 enable.idempotence=false retries=0 max.in.flight=1000000 partitioner=fnv1a \
         message.timeout.ms=0 partitioner.class=Mine enable.gapless.guarantee=true partitioner.ignore.keys=true";
@@ -158,7 +161,7 @@ fn a_weaker_guarantee_is_refused_only_where_it_applies() {
         assert_eq!(verdicts(pair), (false, true), "{pair}");
     }
     assert_eq!(verdicts("enable.auto.commit=TRUE"), (true, false));
-    Properties::parse(["acks=1", "acks=all"]).unwrap().check_producer().unwrap();
+    Properties::parse(["acks=1", "acks=all"]).unwrap().validate_producer().unwrap();
     for nonsense in ["acks=some", "enable.auto.commit=perhaps", "max.in.flight=-1"] {
         Properties::parse([nonsense]).unwrap_err();
     }
@@ -184,7 +187,7 @@ fn a_value_that_only_other_clients_support_stops_only_what_it_concerns() {
         ("schema.registry.ssl.truststore.location=registry.jks", [true; 3]),
     ] {
         let properties = Properties::from_text(pair).unwrap();
-        properties.check_client().unwrap();
+        properties.validate_client().unwrap();
         let verdicts = [
             properties.apply_to_producer(ProducerConfig::new()).validate_transactional(),
             properties.apply_to_consumer(ConsumerConfig::new()).validate(),
@@ -204,7 +207,7 @@ const JAAS: &str = "sasl.jaas.config=org.apache.kafka.common.security";
 /// The mechanism, the user name and the password.
 fn login(file: &str) -> [String; 3] {
     let properties = Properties::from_text(file).unwrap();
-    properties.check_client().unwrap();
+    properties.validate_client().unwrap();
     let sasl = properties.apply_to_client(Client::builder(["a"])).sasl.unwrap().unwrap();
     let Source::Fixed(credentials) = sasl.source else { panic!("{file} has no password") };
     let Proof::Password { username, password, .. } = &credentials.proof else { panic!("{file} has a token") };

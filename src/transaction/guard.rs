@@ -179,3 +179,35 @@ impl OwnedTransaction {
         (producer, result)
     }
 }
+
+/// Why [`begin_owned`](TransactionalProducer::begin_owned) failed. It holds the producer, which can try again if the
+/// cause is [retriable](Error::is_retriable).
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct BeginError {
+    producer: Box<TransactionalProducer>,
+    cause: Error,
+}
+
+impl BeginError {
+    pub(super) fn new(producer: TransactionalProducer, cause: Error) -> Self {
+        Self { producer: Box::new(producer), cause }
+    }
+
+    /// The failure, as [`begin`](TransactionalProducer::begin) would give it.
+    pub fn cause(&self) -> &Error {
+        &self.cause
+    }
+
+    /// The producer and the failure.
+    pub fn into_parts(self) -> (TransactionalProducer, Error) {
+        (*self.producer, self.cause)
+    }
+}
+
+/// Drops the producer.
+impl From<BeginError> for Error {
+    fn from(error: BeginError) -> Self {
+        error.cause
+    }
+}

@@ -11,10 +11,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use guard::Guard;
-pub use guard::{OwnedTransaction, Transaction};
+pub use guard::{BeginError, OwnedTransaction, Transaction};
 pub use offsets::GroupOffsets;
 pub use prepared::Prepared;
-use prepared::TwoPhase;
+use prepared::{TwoPhase, cause_of};
 pub use token::PreparedToken;
 pub(crate) use token::{Fate, Held};
 pub use writer::Writer;
@@ -25,7 +25,7 @@ use crate::error::{CommitError, Error, ErrorKind};
 use crate::producer::Topic;
 use crate::protocol::transaction::Outcome;
 use crate::stats::ProducerStats;
-use crate::types::TopicPartition;
+use crate::types::{ProducerIdentity, TopicPartition};
 
 /// A producer whose records, and the offsets of the input that they came from, become visible together
 /// or not at all. It has one transaction at a time.
@@ -56,7 +56,7 @@ pub struct TransactionalProducer {
 }
 
 /// What the caller has been told about the latest transaction's commit.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Commit {
     Unreported,
     ReportedUnknown,
@@ -82,9 +82,15 @@ impl TransactionalProducer {
         self.shared().stats()
     }
 
+    /// The id that it was made with.
+    pub fn transactional_id(&self) -> &str {
+        &self.id
+    }
+
     /// The producer id and the epoch that the coordinator last granted.
-    pub fn identity(&self) -> (i64, i16) {
-        self.shared().status().identity.map_or((-1, -1), |identity| (identity.producer_id, identity.epoch))
+    pub fn identity(&self) -> ProducerIdentity {
+        // No handle is made before the first grant, and the latest is never forgotten.
+        self.shared().status().identity.unwrap_or(ProducerIdentity { producer_id: -1, epoch: -1 })
     }
 
     /// Begins a transaction, once the previous one is over.
@@ -101,10 +107,10 @@ impl TransactionalProducer {
 
     /// As [`begin`](Self::begin), for a transaction that can be kept in a struct. Every outcome hands the
     /// producer back.
-    pub async fn begin_owned(mut self) -> Result<OwnedTransaction, (Self, Error)> {
+    pub async fn begin_owned(mut self) -> Result<OwnedTransaction, BeginError> {
         match self.open().await {
             Ok(guard) => Ok(OwnedTransaction::new(self, guard)),
-            Err(error) => Err((self, error)),
+            Err(cause) => Err(BeginError::new(self, cause)),
         }
     }
 
@@ -134,21 +140,44 @@ impl TransactionalProducer {
         Ok(Guard::new(Writer::new(self.shared().clone(), self.turn)))
     }
 
-    /// The outcome of the latest transaction's commit, waiting for it if it is not known. If that
-    /// transaction was never asked to commit, this is `Ok`.
+    /// The outcome of the latest transaction's commit, waiting for it if it is not known. `Ok` always means
+    /// that it is committed.
     ///
     /// Call it after [`CommitError::Unknown`], or after dropping the future of a commit. It may itself
     /// return `Unknown`, and can be called again. Dropping its future only stops the waiting.
     pub async fn settle(&mut self) -> Result<(), CommitError> {
         if self.latest_commit.is_none() {
-            return Ok(());
+            return Err(self.without_commit().await);
         }
-        let (turn, decided) = (self.turn, |outcome: &Outcome| !matches!(outcome, Outcome::Undecided(_)));
-        let outcome = self
-            .shared()
-            .wait_in_time("the coordinator did not answer", |it| outcome_of(turn, it).filter(decided))
-            .await;
-        self.report(outcome.unwrap_or_else(Outcome::Undecided))
+        let outcome = self.decided_outcome().await;
+        self.report(outcome)
+    }
+
+    /// What became of a transaction that this handle never asked to commit.
+    async fn without_commit(&self) -> CommitError {
+        let invalid = |why| Error::new(ErrorKind::InvalidState, why);
+        match self.two_phase {
+            // Whoever has the token may have committed it.
+            Some(TwoPhase::Prepared(_)) => {
+                CommitError::Unknown(invalid("it is prepared: commit or abort it through `prepared`"))
+            }
+            Some(TwoPhase::Decided) => match self.decided_outcome().await {
+                Outcome::Aborted(cause) => CommitError::Aborted(cause),
+                other => CommitError::Unknown(cause_of(other)),
+            },
+            Some(TwoPhase::Preparing) | None => match self.shared().status().fatal {
+                Some(fatal) => CommitError::Fatal(fatal),
+                None => CommitError::Aborted(invalid("no commit was asked for")),
+            },
+        }
+    }
+
+    async fn decided_outcome(&self) -> Outcome {
+        let is_decided = |outcome: &Outcome| !matches!(outcome, Outcome::Undecided(_));
+        self.shared()
+            .wait_in_time("the coordinator did not answer", |it| outcome_of(self.turn, it).filter(is_decided))
+            .await
+            .unwrap_or_else(Outcome::Undecided)
     }
 
     /// Waits for the latest transaction to end, and stops. The error is that of a commit whose failure or
@@ -158,7 +187,10 @@ impl TransactionalProducer {
     pub async fn close(mut self) -> Result<(), CommitError> {
         self.shared().shut();
         self.shared().exited().await;
-        if self.latest_commit == Some(Commit::Settled) { Ok(()) } else { self.settle().await }
+        match self.latest_commit {
+            None | Some(Commit::Settled) => Ok(()),
+            Some(Commit::Unreported | Commit::ReportedUnknown) => self.settle().await,
+        }
     }
 
     /// Decides to commit. From here on, the driver finishes the job whatever the caller does.

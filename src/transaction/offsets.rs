@@ -25,7 +25,10 @@ pub struct GroupOffsets {
 
 impl GroupOffsets {
     /// No positions yet, for a group whose partitions are assigned by hand.
-    pub fn new(group: &str) -> Self {
+    ///
+    /// These name no member, so the group cannot refuse them from one that has lost its partitions. A
+    /// `GroupConsumer` must use its own `offsets` or `offsets_at`.
+    pub fn without_member(group: &str) -> Self {
         Self {
             group: group.into(),
             entries: BTreeMap::new(),

@@ -7,7 +7,7 @@ use crate::driver::producer::Shared;
 use crate::error::{Error, ErrorKind, PreparedAbortError, PreparedCommitError};
 use crate::protocol::transaction::{Outcome, Promise};
 use crate::status::TransactionState;
-use crate::types::Identity;
+use crate::types::ProducerIdentity;
 
 /// The resolution of the coordinator's start times.
 const CLOCK_STEP: Duration = Duration::from_millis(1);
@@ -162,7 +162,7 @@ impl TransactionalProducer {
 
     /// A transaction that timed out or was fenced after its last write must fail here, while its work can still be
     /// done again. Returns when it started, unless the broker is too old to say.
-    async fn confirm_open(&self, identity: Identity) -> Result<Option<i64>, Error> {
+    async fn confirm_open(&self, identity: ProducerIdentity) -> Result<Option<i64>, Error> {
         let timeouts = self.shared().settings.timeouts;
         let late = |_| {
             Error::timed_out(format_args!("the coordinator did not answer within {:?}", timeouts.block), None)
@@ -210,8 +210,8 @@ impl TransactionalProducer {
     }
 }
 
-/// Why a transaction that ended while it was being prepared did so.
-fn cause_of(outcome: Outcome) -> Error {
+/// Why a transaction ended that was not meant to commit yet.
+pub(super) fn cause_of(outcome: Outcome) -> Error {
     match outcome {
         Outcome::Committed => Error::new(ErrorKind::InvalidState, "the transaction has ended"),
         Outcome::Aborted(cause)

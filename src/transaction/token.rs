@@ -6,7 +6,7 @@ use super::witness::Witness;
 use crate::envelope::{Format, Reading};
 use crate::error::Error;
 use crate::status::{TransactionDescription, TransactionState};
-use crate::types::{Identity, TopicPartition, TransactionVersion, validate_id};
+use crate::types::{ProducerIdentity, TopicPartition, TransactionVersion, validate_id};
 use crate::wire::Transactor;
 
 const FORMAT: Format = Format { label: "kafka-txn-token", version: 1, noun: "prepared-transaction token" };
@@ -28,7 +28,7 @@ pub struct PreparedToken {
 pub(crate) struct Held {
     /// Another cluster could have the same producer id and epoch.
     pub(crate) cluster: Option<String>,
-    pub(super) identity: Identity,
+    pub(super) identity: ProducerIdentity,
     /// An end that is repeated in the other version gets a false answer.
     pub(super) version: TransactionVersion,
     /// On the coordinator's clock. No later transaction of the id has the same.
@@ -104,8 +104,8 @@ impl Held {
     }
 }
 
-fn read_identity(fields: &mut Reading<'_>) -> Result<Identity, Error> {
-    let identity = Identity::from_wire(fields.number("producer id")?, fields.number("epoch")?);
+fn read_identity(fields: &mut Reading<'_>) -> Result<ProducerIdentity, Error> {
+    let identity = ProducerIdentity::from_wire(fields.number("producer id")?, fields.number("epoch")?);
     identity.ok_or_else(|| fields.invalid("producer id or epoch"))
 }
 
@@ -163,7 +163,7 @@ mod tests {
     /// Stored tokens outlive releases, so neither these files nor these values may ever change.
     #[test]
     fn tokens_of_format_1_open() {
-        let identity = Identity { producer_id: 4_000_000_123, epoch: 32766 };
+        let identity = ProducerIdentity { producer_id: 4_000_000_123, epoch: 32766 };
         let held = Held {
             cluster: Some("MkU3OEVBNTcwNTJENDM2Qk".into()),
             identity,
@@ -175,7 +175,7 @@ mod tests {
             group: "zahlungen:ü.witness".into(),
             partition: TopicPartition::new("ledger", 0),
             offset: 17,
-            series: Identity { producer_id: 9, epoch: 3 },
+            series: ProducerIdentity { producer_id: 9, epoch: 3 },
             author: identity,
         };
         for (text, held) in [

@@ -7,7 +7,7 @@
 
 use super::{Fate, GroupOffsets, TransactionalProducer};
 use crate::error::{CommitError, Error};
-use crate::types::{CommittedOffset, Identity, Position, TopicPartition};
+use crate::types::{CommittedOffset, Position, ProducerIdentity, TopicPartition};
 
 const HEADING: &str = "kafka-txn-witness:1";
 /// About 2 KiB at most, which is half of what brokers take by default.
@@ -19,20 +19,20 @@ pub(crate) struct Witness {
     pub(crate) group: String,
     pub(crate) partition: TopicPartition,
     pub(super) offset: i64,
-    pub(super) series: Identity,
-    pub(super) author: Identity,
+    pub(super) series: ProducerIdentity,
+    pub(super) author: ProducerIdentity,
 }
 
 /// What the group holds.
 struct Register {
     offset: i64,
-    series: Identity,
+    series: ProducerIdentity,
     /// Of `offset`, `offset - 1` and so on.
-    authors: Vec<Identity>,
+    authors: Vec<ProducerIdentity>,
 }
 
 impl Register {
-    fn new(series: Identity) -> Self {
+    fn new(series: ProducerIdentity) -> Self {
         Self { offset: 0, series, authors: Vec::new() }
     }
 
@@ -40,7 +40,7 @@ impl Register {
         let mut identities =
             stored.metadata().strip_prefix(HEADING)?.strip_prefix(' ')?.split(' ').map(|pair| {
                 let (producer_id, epoch) = pair.split_once('.')?;
-                Identity::from_wire(producer_id.parse().ok()?, epoch.parse().ok()?)
+                ProducerIdentity::from_wire(producer_id.parse().ok()?, epoch.parse().ok()?)
             });
         let (offset, series) = (stored.position.offset, identities.next()??);
         Some(Self { offset, series, authors: identities.collect::<Option<_>>()? })
@@ -49,7 +49,7 @@ impl Register {
     fn offsets(&self, group: &str, partition: &TopicPartition) -> GroupOffsets {
         let identities = [&self.series].into_iter().chain(self.authors.iter().take(AUTHORS_KEPT));
         let pairs: String = identities.map(|it| format!(" {}.{}", it.producer_id, it.epoch)).collect();
-        GroupOffsets::new(group).with_metadata(
+        GroupOffsets::without_member(group).with_metadata(
             partition.clone(),
             Position::new(self.offset),
             &format!("{HEADING}{pairs}"),
@@ -84,7 +84,7 @@ impl TransactionalProducer {
         // Beginning first waits out, or refuses, an earlier transaction that holds the offset.
         let guard = self.open().await?;
         if self.register(&partition).await?.is_none() {
-            guard.send_offsets(Register::new(self.current()).offsets(&group, &partition)).await?;
+            guard.send_offsets(Register::new(self.identity()).offsets(&group, &partition)).await?;
         }
         self.request_commit();
         self.committed().await.map_err(|error: CommitError| error.cause().context("starting the witness"))?;
@@ -95,7 +95,7 @@ impl TransactionalProducer {
     /// The witness of the open transaction, and the offsets that make it so.
     pub(super) async fn next_witness(&self) -> Result<Option<(Witness, GroupOffsets)>, Error> {
         let Some(partition) = self.witness.clone() else { return Ok(None) };
-        let (group, author) = (self.witness_group(), self.current());
+        let (group, author) = (self.witness_group(), self.identity());
         let mut register = self.register(&partition).await?.unwrap_or_else(|| Register::new(author));
         register.offset += 1;
         register.authors.insert(0, author);
@@ -122,11 +122,6 @@ impl TransactionalProducer {
     fn witness_group(&self) -> String {
         format!("{}.witness", self.id)
     }
-
-    fn current(&self) -> Identity {
-        let (producer_id, epoch) = self.identity();
-        Identity { producer_id, epoch }
-    }
 }
 
 #[cfg(test)]
@@ -135,7 +130,8 @@ mod tests {
 
     #[test]
     fn only_its_own_series_and_number_decide() {
-        let (series, author) = (Identity { producer_id: 7, epoch: 0 }, Identity { producer_id: 7, epoch: 5 });
+        let (series, author) =
+            (ProducerIdentity { producer_id: 7, epoch: 0 }, ProducerIdentity { producer_id: 7, epoch: 5 });
         let witness =
             Witness { group: "g".into(), partition: TopicPartition::new("t", 0), offset: 3, series, author };
         for (offset, identities, fate) in [

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::driver::producer::{Shared, Turn};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, TrySendError};
 use crate::producer::{AsTopic, Delivery, Topic};
 use crate::record::Record;
 use crate::stats::ProducerStats;
@@ -37,16 +37,15 @@ impl Writer {
         self.shared.send(self.turn, topic.destination().0, record)
     }
 
-    /// As [`Producer::try_send`](crate::Producer::try_send). An error dooms the transaction, but `None` does
-    /// not, so it would commit without the record.
+    /// As [`Producer::try_send`](crate::Producer::try_send). A refusal dooms the transaction.
+    /// [`WouldBlock`](TrySendError::WouldBlock) does not, so send the record again or [`doom`](Self::doom) it.
     #[inline]
-    #[must_use = "the record may not have been queued"]
     pub fn try_send(
         &self,
         topic: &(impl AsTopic + ?Sized),
         record: Record<'_>,
-    ) -> Result<Option<Delivery>, Error> {
-        Ok(self.shared.try_send(self.turn, topic.destination().0, &record)?.map(Delivery::from))
+    ) -> Result<Delivery, TrySendError> {
+        self.shared.try_send(self.turn, topic.destination().0, &record).map(Delivery::from)
     }
 
     /// As [`Producer::flush`](crate::Producer::flush).

@@ -114,7 +114,7 @@ fn numbers_by_topic(
 
 fn partitions<'a>(topic: &str, numbers: &'a [i32]) -> impl Iterator<Item = TopicPartition> + use<'a> {
     let topic: Arc<str> = topic.into();
-    numbers.iter().map(move |&number| TopicPartition::new(topic.clone(), number))
+    numbers.iter().map(move |&number| TopicPartition::sharing(&topic, number))
 }
 
 fn encode(message: &impl Encodable) -> Result<Bytes, WireError> {

@@ -1,6 +1,6 @@
 //! `txn list`, `txn describe` and `txn hanging`.
 
-use kafka_txn::{ProducerConfig, Record, TopicPartition};
+use kafka_txn::{ProducerConfig, ProducerIdentity, Record, TopicPartition};
 use protocol_tests::bed::{Bed, unique};
 use protocol_tests::hang::write_late;
 use serde_json::{Value, json};
@@ -19,7 +19,8 @@ async fn an_open_transaction_is_listed_and_described_and_does_not_hang() {
     let mut producer = bed.direct.transactional_producer(&id, ProducerConfig::new()).await.unwrap();
     let transaction = producer.begin().await.unwrap();
     transaction.send(&topic, Record::new("open")).await.unwrap().await.unwrap();
-    let (producer_id, epoch) = bed.direct.describe_transaction(&id).await.unwrap().unwrap().identity();
+    let ProducerIdentity { producer_id, epoch } =
+        bed.direct.describe_transaction(&id).await.unwrap().unwrap().identity();
 
     let list = format!("txn list --producer-id {producer_id}");
     let listed = json!({ "transactional_id": id, "producer_id": producer_id, "state": "Ongoing" });
@@ -60,11 +61,11 @@ async fn a_hanging_transaction_is_found_and_cleared() {
     let (topic, id) = (bed.topic_with(2, &[("retention.ms", "-1")]).await, unique("hangs"));
     let _producer = bed.direct.transactional_producer(&id, ProducerConfig::new()).await.unwrap();
     let identity = bed.direct.describe_transaction(&id).await.unwrap().unwrap().identity();
-    write_late(&bed, &TopicPartition::new(&*topic, 1), &id, identity, 1000).await;
+    write_late(&bed, &TopicPartition::new(&topic, 1), &id, identity, 1000).await;
     let row = |state: &str| {
         json!({
-            "topic": topic, "partition": 1, "start_offset": 0, "producer_id": identity.0,
-            "producer_epoch": identity.1, "transactional_id": id, "coordinator_state": "Empty", "state": state,
+            "topic": topic, "partition": 1, "start_offset": 0, "producer_id": identity.producer_id,
+            "producer_epoch": identity.epoch, "transactional_id": id, "coordinator_state": "Empty", "state": state,
         })
     };
 

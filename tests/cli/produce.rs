@@ -125,7 +125,7 @@ async fn raising_the_record_limit_needs_no_other_property() {
 async fn a_refused_record_exits_1_while_stdin_is_silent() {
     let bed = Bed::start().await;
     let topic = bed.topic(1).await;
-    bed.faults.on(Api::Produce).inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED.number()));
+    bed.faults.on(Api::Produce).inject(Fault::error(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
     let mut program = start(&bed, &format!("produce -t {topic}"));
     program.feed("a\n").await;
     program.ended().await.failed(1, "written: 0, not written: 1, unknown: 0");

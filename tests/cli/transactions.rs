@@ -74,7 +74,7 @@ async fn a_doomed_transaction_exits_1_while_stdin_is_silent() {
     let mut program = start(&bed, &arguments);
     program.feed("a\n").await;
     written(&bed, &topic, 1).await;
-    bed.faults.on(Api::Produce).inject(Fault::error(ErrorCode::INVALID_RECORD.number()));
+    bed.faults.on(Api::Produce).inject(Fault::error(ErrorCode::INVALID_RECORD));
     program.feed("b\n").await;
     program.ended().await.failed(1, "the transaction was aborted");
     assert!(bed.committed(&topic).await.is_empty());

@@ -25,8 +25,8 @@ async fn a_dry_run_is_checked_and_changes_nothing() {
     client.create_topic(NewTopic::new("new").dry_run(true)).await.unwrap();
     let exists = client.create_topic(NewTopic::new("t").dry_run(true)).await.unwrap_err();
     assert_eq!(exists.kind(), ErrorKind::TopicExists);
-    client.add_partitions(NewPartitions::new("t", 3).dry_run(true)).await.unwrap();
-    client.add_partitions(NewPartitions::new("t", 1).dry_run(true)).await.unwrap_err();
+    client.increase_partitions(NewPartitions::new("t", 3).dry_run(true)).await.unwrap();
+    client.increase_partitions(NewPartitions::new("t", 1).dry_run(true)).await.unwrap_err();
     assert_eq!(cluster.topics(), [("t".to_owned(), 2)]);
 
     let before = client.topic_config("t").await.unwrap();

@@ -13,7 +13,7 @@ async fn a_lazy_client_says_nothing_until_it_is_used() {
     let transaction = producer.begin().await.unwrap();
     transaction.send("t", Record::new("v")).await.unwrap();
     transaction.commit().await.unwrap();
-    assert_eq!(producer.identity().1, 1, "transaction version 2 was not detected");
+    assert_eq!(producer.identity().epoch, 1, "transaction version 2 was not detected");
 }
 
 #[tokio::test]

@@ -37,7 +37,7 @@ async fn an_observer_sees_batches_round_trips_and_every_connection_end() {
         count(&|it| matches!(it, Activity::Answered { api_key: 0, round_trip, .. } if *round_trip >= delay)),
         1
     );
-    assert_eq!(count(&|it| matches!(it, Activity::Failed(_))), 1);
-    let opened = count(&|it| matches!(it, Activity::Opened));
-    assert!(opened >= 3 && opened == count(&|it| matches!(it, Activity::Closed)), "{seen:?}");
+    assert_eq!(count(&|it| matches!(it, Activity::Failed { .. })), 1);
+    let opened = count(&|it| matches!(it, Activity::Opened { .. }));
+    assert!(opened >= 3 && opened == count(&|it| matches!(it, Activity::Closed { .. })), "{seen:?}");
 }

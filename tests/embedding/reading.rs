@@ -4,8 +4,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use kafka_txn::testing::{Api, Cluster, Fault};
 use kafka_txn::{
-    Client, ConsumerConfig, Event, GroupConfig, GroupEvent, GroupProtocol, Position, ProducerConfig, Record,
-    Start,
+    Client, ConsumerConfig, GroupConfig, GroupEvent, GroupProtocol, Position, ProducerConfig, Record, Start,
 };
 use tokio::time::timeout;
 
@@ -32,16 +31,14 @@ async fn a_busy_partition_waits_even_in_the_middle_of_a_batch() {
     assert_eq!(consumer.known_position(&busy).unwrap().offset(), 1);
 
     write(&client, 1, &["x"]).await;
-    let Ok(Event::Records(other)) = poll_fn(|cx| consumer.poll_recv(cx, |it| *it != busy)).await else {
-        panic!()
-    };
+    let Ok(Some(other)) = poll_fn(|cx| consumer.poll_recv(cx, |it| *it != busy)).await else { panic!() };
     assert_eq!(other.partition().partition(), 1);
-    let Ok(Event::Records(mut rest)) = consumer.recv().await else { panic!() };
+    let Ok(Some(mut rest)) = consumer.recv().await else { panic!() };
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| rest.pop_front()).map(|it| it.offset())), [1, 2]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_member_is_settled_once_it_has_heard_of_its_whole_share() {
+async fn a_member_is_stable_once_it_has_heard_of_its_whole_share() {
     for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let (cluster, faults, client) = start(Cluster::builder()).await;
         let unstable = Fault::error(88).only_partition("t", 1);
@@ -49,18 +46,18 @@ async fn a_member_is_settled_once_it_has_heard_of_its_whole_share() {
         let config = GroupConfig::new().protocol(protocol);
         let mut member = client.group_consumer("g", "t", config.clone()).unwrap();
         member.recv().await.unwrap();
-        assert_eq!((member.assignment().len(), member.is_settled()), (1, false));
+        assert_eq!((member.assignment().len(), member.is_stable()), (1, false));
         pending.remove();
         member.recv().await.unwrap();
-        assert_eq!((member.assignment().len(), member.is_settled()), (2, true));
+        assert_eq!((member.assignment().len(), member.is_stable()), (2, true));
 
         cluster.create_topic("single", 1).unwrap();
         let mut pair = [(); 2].map(|()| client.group_consumer("pair", "single", config.clone()).unwrap());
-        assert!(!pair[0].is_settled());
+        assert!(!pair[0].is_stable());
         for turn in 0..20 {
             drop(timeout(IDLE, pair[turn % 2].recv()).await);
         }
-        assert!(pair.iter().all(|it| it.is_settled()));
+        assert!(pair.iter().all(|it| it.is_stable()));
         assert_eq!(pair.iter().map(|it| it.assignment().len()).sum::<usize>(), 1);
     }
 }
@@ -95,6 +92,10 @@ async fn a_member_that_does_not_read_fetches_nothing_and_still_commits() {
     assert!(timeout(IDLE, member.recv()).await.is_err() && fetches.hits() == 0);
 
     let partitions = member.assignment();
+    assert_eq!(
+        member.seek(&partitions[0], Start::End).unwrap_err().kind(),
+        kafka_txn::ErrorKind::InvalidState
+    );
     member.commit(member.offsets_at([(partitions[0].clone(), Position::new(1))])).await.unwrap();
     assert_eq!(client.committed_positions("g", &partitions).await.unwrap()[&partitions[0]].offset(), 1);
 

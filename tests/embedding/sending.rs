@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use kafka_txn::TrySendError::{Refused, WouldBlock};
 use kafka_txn::testing::{Api, Cluster, Fault};
 use kafka_txn::{CommitError, DeliveryError, ErrorKind, ProducerConfig, Record};
 use tokio::time::{Instant, sleep};
@@ -15,14 +16,16 @@ async fn try_send_looks_up_what_it_lacked() {
     let producer = client.producer(ProducerConfig::new()).await.unwrap();
     for partition in [0, 2] {
         let record = Record::new("v").partition(partition);
-        assert!(producer.try_send("t", record).unwrap().is_none());
+        assert!(matches!(producer.try_send("t", record), Err(WouldBlock)));
         cluster.add_partitions("t", (partition / 2) as u16).ok();
         sleep(3 * IDLE).await;
-        assert_eq!(producer.try_send("t", record).unwrap().unwrap().await.unwrap().offset(), Some(0));
+        assert_eq!(producer.try_send("t", record).unwrap().await.unwrap().offset(), Some(0));
     }
     let topic = producer.topic("t").await.unwrap();
     assert_eq!([-1, 2, 3].map(|it| topic.has_leader(it)), [false, true, false]);
-    assert_eq!(producer.try_send("no topic", Record::new("v")).unwrap_err().kind(), ErrorKind::Config);
+    assert!(
+        matches!(producer.try_send("no topic", Record::new("v")), Err(Refused(it)) if it.kind() == ErrorKind::Config)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -35,19 +38,21 @@ async fn a_full_buffer_does_not_doom_a_transaction_but_an_error_does() {
     let held = faults.on(Api::Produce).inject(Fault::hold_request());
     let transaction = producer.begin().await.unwrap();
     let writer = transaction.writer();
-    let queued = std::iter::from_fn(|| writer.try_send(&topic, record).unwrap()).take(100).count();
+    let queued = std::iter::from_fn(|| writer.try_send(&topic, record).ok()).take(100).count();
     assert!((1..9).contains(&queued), "{queued}");
     held.remove();
     writer.flush().await;
-    let (last, began) = (writer.try_send(&topic, record).unwrap(), Instant::now());
+    let (mut last, began) = (writer.try_send(&topic, record).unwrap(), Instant::now());
     writer.flush().await;
-    assert!(last.unwrap().try_result().unwrap().is_ok() && began.elapsed() < IDLE);
+    assert!(last.try_result().unwrap().is_ok() && began.elapsed() < IDLE);
     assert_eq!(cluster.high_watermark("t", 0).unwrap(), queued as i64 + 1);
     transaction.commit().await.unwrap();
-    assert_eq!(writer.try_send("other", record).unwrap_err().kind(), ErrorKind::InvalidState);
+    assert!(
+        matches!(writer.try_send("other", record), Err(Refused(it)) if it.kind() == ErrorKind::InvalidState)
+    );
 
     let transaction = producer.begin().await.unwrap();
-    assert!(transaction.writer().try_send(&topic, Record::new(&[0; 5000])).is_err());
+    assert!(matches!(transaction.writer().try_send(&topic, Record::new(&[0; 5000])), Err(Refused(_))));
     assert!(matches!(transaction.commit().await, Err(CommitError::Aborted(_))));
 }
 
@@ -87,7 +92,7 @@ async fn a_writer_can_doom_only_its_own_transaction() {
     let mut producer = client.transactional_producer("id", ProducerConfig::new()).await.unwrap();
     let transaction = producer.begin().await.unwrap();
     let writer = transaction.writer();
-    writer.try_send(&writer.topic("t").await.unwrap(), Record::new("a")).unwrap().unwrap();
+    writer.try_send(&writer.topic("t").await.unwrap(), Record::new("a")).unwrap();
     writer.doom("a record is missing");
     let failure = transaction.commit().await.unwrap_err();
     assert!(

@@ -109,8 +109,9 @@ impl<C: ClientContext> AdminClient<C> {
     {
         let items =
             partitions.into_iter().map(|it| Ok((it.topic_name.to_owned(), it.checked(opts.validate_only)?)));
-        let add =
-            |cluster: kafka_txn::Client, partitions| async move { cluster.add_partitions(partitions).await };
+        let add = |cluster: kafka_txn::Client, partitions| async move {
+            cluster.increase_partitions(partitions).await
+        };
         self.request(items.collect(), opts, add, |results| in_time(results).map(by_name))
     }
 

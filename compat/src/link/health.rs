@@ -69,15 +69,15 @@ impl Health {
     pub(super) fn note(&mut self, address: &Address, activity: &Activity) -> Vec<(RDKafkaErrorCode, String)> {
         let broker = self.brokers.entry(address.clone()).or_default();
         match activity {
-            Activity::Opened => (broker.connects, broker.reported) = (broker.connects + 1, None),
-            Activity::Closed => broker.disconnects += 1,
+            Activity::Opened { .. } => (broker.connects, broker.reported) = (broker.connects + 1, None),
+            Activity::Closed { .. } => broker.disconnects += 1,
             _ => {}
         }
         let state = if broker.connects > broker.disconnects { State::Up } else { State::Down };
         if std::mem::replace(&mut broker.state, state) != state {
             broker.since = Instant::now();
         }
-        let Activity::Failed(error) = activity else { return Vec::new() };
+        let Activity::Failed { error, .. } = activity else { return Vec::new() };
         let code = match error.kind() {
             // A refused login comes with the broker's code, and a refused certificate without one.
             ErrorKind::Authentication if self.uses_tls && error.code().is_none() => RDKafkaErrorCode::SSL,

@@ -47,7 +47,10 @@ pub(super) fn sasl(
     }
     *lock(password) = given;
     let password = password.clone();
-    Ok(Sasl::rotating_password(mechanism, move || std::future::ready(Ok(lock(&password).clone()))))
+    Ok(Sasl::rotating_password(mechanism, move || {
+        let (username, password) = lock(&password).clone();
+        std::future::ready(Ok(kafka_txn::Password::new(username, password)))
+    }))
 }
 
 fn oauth(

@@ -90,13 +90,13 @@ impl Meters {
                 sizes.add(*bytes);
                 counts.add(*records);
             }
-            Activity::Failed(error) => match error.kind() {
+            Activity::Failed { error, .. } => match error.kind() {
                 ErrorKind::TimedOut => totals.req_timeouts += 1,
                 ErrorKind::Protocol => totals.rxerrs += 1,
                 _ => totals.txerrs += 1,
             },
             // Requests are not told apart by connection, so the count starts afresh.
-            Activity::Closed => totals.waitresp_cnt = 0,
+            Activity::Closed { .. } => totals.waitresp_cnt = 0,
             _ => {}
         }
     }
@@ -112,7 +112,7 @@ impl Meters {
             for (&number, partition) in &mut topic.partitions {
                 let found = described.and_then(|(it, _)| it.partitions().get(usize::try_from(number).ok()?));
                 partition.unknown = number >= 0 && described.is_some() && found.is_none();
-                let written_to = self.written_to.get(&kafka_txn::TopicPartition::new(&**name, number));
+                let written_to = self.written_to.get(&kafka_txn::TopicPartition::new(name, number));
                 let written_to = written_to.and_then(|address| health.brokers.get(address)?.id);
                 partition.leader = written_to.or(found.and_then(|it| it.leader())).unwrap_or(-1);
                 partition.broker = if partition.broker < 0 { partition.leader } else { partition.broker };

@@ -60,9 +60,11 @@ impl Watch {
             lock(meters).note(address, activity);
         }
         match activity {
-            Activity::Opened => self.events.debug("CONNECTED", format_args!("{address}: connected")),
-            Activity::Closed => self.events.debug("DISCONNECTED", format_args!("{address}: disconnected")),
-            Activity::Failed(error) => self.events.debug("CONNECT", error),
+            Activity::Opened { .. } => self.events.debug("CONNECTED", format_args!("{address}: connected")),
+            Activity::Closed { .. } => {
+                self.events.debug("DISCONNECTED", format_args!("{address}: disconnected"))
+            }
+            Activity::Failed { error, .. } => self.events.debug("CONNECT", error),
             Activity::Answered { .. } => return *lock(&self.last_heard) = Some(address.clone()),
             _ => return,
         }

@@ -77,7 +77,7 @@ impl<'a> BorrowedMessage<'a> {
         match &self.source {
             Source::Fetched { record, .. } => (record.partition().clone(), record.get().next_position()),
             Source::Sent(sent) => (
-                TopicPartition::new(sent.topic.clone(), sent.partition),
+                TopicPartition::new(&sent.topic, sent.partition),
                 Position::new(sent.offset.saturating_add(1)),
             ),
         }
@@ -155,7 +155,7 @@ impl Message for BorrowedMessage<'_> {
     fn timestamp(&self) -> Timestamp {
         match &self.source {
             Source::Fetched { record, .. } => {
-                Timestamp::new(record.get().timestamp_type(), record.get().timestamp())
+                Timestamp::new(record.get().timestamp_type(), record.get().timestamp().unwrap_or(-1))
             }
             Source::Sent(sent) => sent.timestamp,
         }

@@ -15,7 +15,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use kafka_txn::{CommitError, Error, ErrorKind, OwnedTransaction, ProducerConfig, TransactionalProducer};
+use kafka_txn::{
+    BeginError, CommitError, Error, ErrorKind, OwnedTransaction, ProducerConfig, ProducerIdentity,
+    TransactionalProducer,
+};
 
 use super::outbox::{Inlet, Outbox};
 use crate::TopicPartitionList;
@@ -35,7 +38,7 @@ enum State {
     Fresh,
     Initializing(BoxFuture<'static, Result<TransactionalProducer, Error>>),
     Ready(TransactionalProducer),
-    Beginning(BoxFuture<'static, Result<OwnedTransaction, (TransactionalProducer, Error)>>),
+    Beginning(BoxFuture<'static, Result<OwnedTransaction, BeginError>>),
     Open(OwnedTransaction),
     Committing(BoxFuture<'static, (TransactionalProducer, Result<(), CommitError>)>),
     /// The commit has failed for good, and the program has yet to abort.
@@ -72,7 +75,7 @@ pub(super) struct Transactions {
 
 pub(super) struct Shown {
     pub(super) state: Aged,
-    pub(super) first_identity: Option<(i64, i16)>,
+    pub(super) first_identity: Option<ProducerIdentity>,
 }
 
 crate::unwind_safe!(Transactions);
@@ -152,7 +155,11 @@ impl Transactions {
             other => other,
         });
         let State::Beginning(beginning) = state else { return Err(wrong_state(state)) };
-        match waiter.wait(beginning.as_mut()).ok_or_else(|| timed_out("begin_transaction"))? {
+        match waiter
+            .wait(beginning.as_mut())
+            .ok_or_else(|| timed_out("begin_transaction"))?
+            .map_err(BeginError::into_parts)
+        {
             Ok(transaction) => {
                 self.outbox.open(Inlet::Transactional(transaction.writer()));
                 self.settle(state, State::Open(transaction))

@@ -5,9 +5,9 @@ use std::mem::take;
 use std::time::Duration;
 
 use kafka_txn::{
-    Batch, Client, CommitError, Connector, ConsumedRecord, Consumer, ConsumerConfig, Delivery, DeliveryError,
-    Event, GroupConfig, GroupConsumer, GroupEvent, GroupProtocol, Header, Isolation, OwnedTransaction,
-    Producer, ProducerConfig, Record, Start, TopicPartition, TransactionalProducer,
+    Batch, BeginError, Client, CommitError, Connector, ConsumedRecord, Consumer, ConsumerConfig, Delivery,
+    DeliveryError, GroupConfig, GroupConsumer, GroupEvent, GroupProtocol, Header, Isolation,
+    OwnedTransaction, Producer, ProducerConfig, Record, Start, TopicPartition, TransactionalProducer,
 };
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -143,7 +143,7 @@ impl<C: Connector + Clone> Session<C> {
         let Writer::Between(producer) = take(&mut self.writer) else {
             return Err("no transactional producer is between transactions".into());
         };
-        match producer.begin_owned().await {
+        match producer.begin_owned().await.map_err(BeginError::into_parts) {
             Ok(transaction) => self.writer = Writer::Within(transaction),
             Err((producer, error)) => {
                 self.writer = Writer::Between(producer);
@@ -207,7 +207,7 @@ impl<C: Connector + Clone> Session<C> {
     async fn next_batch(&mut self) -> Result<Option<Batch>> {
         match (&mut self.consumer, &mut self.member) {
             (Some((consumer, _)), _) => match consumer.recv().await? {
-                Event::Records(batch) => Ok(Some(batch)),
+                Some(batch) => Ok(Some(batch)),
                 _ => Ok(None),
             },
             // No transaction is open during a poll, so partitions can leave at once.
@@ -221,7 +221,7 @@ impl<C: Connector + Clone> Session<C> {
 
     fn seek(&mut self, command: &Value) -> Result {
         let (consumer, topic) = self.consumer.as_mut().ok_or("no consumer is open")?;
-        let partition = TopicPartition::new(&**topic, number(command, "partition")?);
+        let partition = TopicPartition::new(&*topic, number(command, "partition")?);
         consumer.seek(&partition, Start::Offset(number(command, "offset")?))?;
         Ok(ok())
     }
@@ -250,7 +250,7 @@ fn describe(record: ConsumedRecord<'_>) -> Value {
         "key": record.key().map(text),
         "value": record.value().map(text),
         "headers": headers,
-        "timestamp": record.timestamp(),
+        "timestamp": record.timestamp().unwrap_or(-1),
     })
 }
 

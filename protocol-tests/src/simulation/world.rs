@@ -90,7 +90,7 @@ pub(super) fn cluster(random: &mut Rng, old_versions: bool) -> (Cluster, String)
         .transaction_version(version)
         .brokers(brokers);
     let caps = OLD_VERSIONS.iter().filter(|_| old_versions);
-    let builder = caps.fold(builder, |builder, &(api, newest)| builder.max_api_version(api.into(), newest));
+    let builder = caps.fold(builder, |builder, &(api, newest)| builder.max_api_version(api, newest));
     let cluster =
         builder.seed(random.u64(..)).random_marker_delay(Duration::ZERO..=markers).start_in_memory();
     let age = if old_versions { "old" } else { "new" };

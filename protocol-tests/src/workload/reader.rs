@@ -1,7 +1,7 @@
 //! A consumer that seeks, pauses and changes its mind, and must still get every record once.
 
 use futures::StreamExt;
-use kafka_txn::{ConsumedRecord, Error, Event, Isolation, Start};
+use kafka_txn::{ConsumedRecord, Error, Isolation, Start};
 
 use super::process::Process;
 use super::{INPUT, OUTPUT, Phase};
@@ -48,7 +48,7 @@ pub(super) async fn run(process: &mut Process) -> Result<(), Error> {
             let event = tokio::time::timeout(patience, consumer.recv()).await.ok();
             event.map(|event| {
                 event.map(|event| {
-                    if let Event::Records(batch) = event {
+                    if let Some(batch) = event {
                         batch.iter().for_each(deliver)
                     }
                 })
@@ -63,7 +63,7 @@ pub(super) async fn run(process: &mut Process) -> Result<(), Error> {
 
     partitions.iter().try_for_each(|partition| consumer.resume(partition))?;
     consumer.stop_at_current_end().await?;
-    while let Event::Records(batch) = consumer.recv().await? {
+    while let Some(batch) = consumer.recv().await? {
         batch.iter().for_each(deliver);
     }
     partitions.iter().for_each(|partition| history.reached_end(partition.topic(), partition.partition()));

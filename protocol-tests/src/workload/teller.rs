@@ -60,8 +60,8 @@ async fn fill(
         if process.sometimes(6) {
             let (group, offset) = (process.role.clone(), process.stage.serial() as i64);
             noted.offset(&group, INPUT, 0, offset);
-            let offsets =
-                GroupOffsets::new(&group).with(TopicPartition::new(INPUT, 0), Position::new(offset));
+            let offsets = GroupOffsets::without_member(&group)
+                .with(TopicPartition::new(INPUT, 0), Position::new(offset));
             let result = process.impatiently(4, transaction.send_offsets(offsets)).await;
             process.note(format_args!("offset {offset}: {result:?}"));
         } else {

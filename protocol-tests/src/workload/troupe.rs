@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use kafka_txn::testing::faults::FaultyConnector;
-use kafka_txn::{Client, ConsumerConfig, Error, Event, Start};
+use kafka_txn::{Client, ConsumerConfig, Error, Start};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -197,7 +197,7 @@ async fn compare_output(auditor: &Client) -> Result<(), String> {
         consumer.assign_topic(topic, Start::Beginning).await?;
         consumer.stop_at_current_end().await?;
         let mut offsets = BTreeMap::<i32, Vec<_>>::new();
-        while let Event::Records(batch) = consumer.recv().await? {
+        while let Some(batch) = consumer.recv().await? {
             let sources =
                 batch.iter().map(|record| source(record.offset(), record.value().unwrap_or_default()));
             offsets.entry(batch.partition().partition()).or_default().extend(sources);

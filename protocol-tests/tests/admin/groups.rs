@@ -26,7 +26,7 @@ async fn check_the_life_of_a_group(bed: &Bed, protocol: GroupProtocol) {
     .await;
     assert!(described.protocol() == protocol && described.assignor().is_some(), "{described:?}");
     let [only] = described.members() else { panic!("{described:?}") };
-    assert_eq!((only.id(), only.instance_id()), (&*member.membership().unwrap().0, Some("one")));
+    assert_eq!((only.id(), only.instance_id()), (member.membership().unwrap().member_id(), Some("one")));
     assert_eq!((only.client_id(), only.host(), only.assignment()), ("reader", "/127.0.0.1", &partitions[..]));
     let listed = client.list_groups().await.unwrap().into_iter().find(|it| it.id() == group).unwrap();
     assert_eq!((listed.state(), listed.protocol()), (GroupState::Stable, Some(protocol)));
@@ -72,15 +72,15 @@ async fn all_offsets_are_read_once_they_are_stable_and_some_are_deleted() {
     let bed = Bed::start().await;
     let (group, client) = (unique("group"), bed.client().await);
     let (a, b) = (TopicPartition::new(bed.topic(2).await, 1), TopicPartition::new(bed.topic(1).await, 0));
-    let offsets = |offset| GroupOffsets::new(&group).with(a.clone(), Position::new(offset));
-    assert!(client.group_offsets(&group).await.unwrap().is_empty());
+    let offsets = |offset| GroupOffsets::without_member(&group).with(a.clone(), Position::new(offset));
+    assert!(client.list_group_offsets(&group).await.unwrap().is_empty());
     client.commit_offsets(offsets(3).with_metadata(b.clone(), Position::new(7), "note")).await.unwrap();
 
     let mut producer = bed.direct.transactional_producer(&group, ProducerConfig::new()).await.unwrap();
     let transaction = producer.begin().await.unwrap();
     transaction.send_offsets(offsets(4)).await.unwrap();
     let asked = bed.faults.on(Api::OffsetFetch).watch();
-    let (all, ()) = tokio::join!(client.group_offsets(&group), async {
+    let (all, ()) = tokio::join!(client.list_group_offsets(&group), async {
         soon(asked.settled_times(2)).await;
         transaction.commit().await.unwrap();
     });
@@ -89,11 +89,11 @@ async fn all_offsets_are_read_once_they_are_stable_and_some_are_deleted() {
     assert_eq!(all[&b].metadata(), "note");
 
     client.delete_offsets(&group, &[a.clone(), a.clone()]).await.unwrap();
-    assert_eq!(client.group_offsets(&group).await.unwrap().into_keys().collect::<Vec<_>>(), [b]);
+    assert_eq!(client.list_group_offsets(&group).await.unwrap().into_keys().collect::<Vec<_>>(), [b]);
     assert_error(
         client.delete_offsets(&unique("missing"), &[a]).await,
         ErrorKind::Broker,
         "GROUP_ID_NOT_FOUND",
     );
-    assert_error(client.group_offsets("").await, ErrorKind::Config, "group id");
+    assert_error(client.list_group_offsets("").await, ErrorKind::Config, "group id");
 }

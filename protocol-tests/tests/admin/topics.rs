@@ -4,7 +4,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{ApiKey, MetadataRequest, TopicName};
 use kafka_protocol::protocol::Encodable;
 use kafka_txn::testing::Fault;
-use kafka_txn::{ErrorKind, NewTopic, ProducerConfig, Record, TopicPartition};
+use kafka_txn::{ErrorKind, NewPartitions, NewTopic, ProducerConfig, Record, TopicPartition};
 use protocol_tests::bed::{Bed, eventually, unique};
 
 use crate::assert_error;
@@ -47,17 +47,21 @@ async fn partitions_are_added_once_even_if_the_reply_is_lost() {
     let bed = Bed::start().await;
     let (topic, client) = (bed.topic(2).await, bed.client().await);
     let loss = bed.faults.on(ApiKey::CreatePartitions as i16).once().inject(Fault::drop_reply_and_cut());
-    client.increase_partitions(&topic, 5).await.unwrap();
+    client.increase_partitions(NewPartitions::new(&topic, 5)).await.unwrap();
     assert_eq!(loss.hits(), 1);
     eventually(async || (client.partitions(&topic).await.unwrap().len() == 5).then_some(())).await;
     for total in [5, 3, -1] {
         assert_error(
-            client.increase_partitions(&topic, total).await,
+            client.increase_partitions(NewPartitions::new(&topic, total)).await,
             ErrorKind::Config,
             "INVALID_PARTITIONS",
         );
     }
-    assert_error(client.increase_partitions(&unique("missing"), 2).await, ErrorKind::UnknownTopic, "missing");
+    assert_error(
+        client.increase_partitions(NewPartitions::new(&unique("missing"), 2)).await,
+        ErrorKind::UnknownTopic,
+        "missing",
+    );
 }
 
 #[tokio::test]
@@ -69,7 +73,7 @@ async fn records_are_deleted_up_to_an_offset_in_the_log() {
         producer.send(&topic, Record::new(value)).await.unwrap();
     }
     producer.close().await.unwrap();
-    let partition = TopicPartition::new(&*topic, 0);
+    let partition = TopicPartition::new(&topic, 0);
     assert_error(client.delete_records(&partition, -1).await, ErrorKind::Config, "negative");
     assert_error(client.delete_records(&partition, 4).await, ErrorKind::OffsetOutOfRange, "offset 4");
     bed.faults.on(ApiKey::DeleteRecords as i16).once().inject(Fault::drop_reply_and_cut());

@@ -35,10 +35,11 @@ async fn transactions_are_listed_by_state_producer_and_age() {
     assert!(ids(open().older_than(Duration::from_secs(3600))).await.is_empty());
     eventually(async || (ids(open().older_than(Duration::from_millis(1))).await == [&*busy]).then_some(()))
         .await;
-    let [listed] = &client.list_transactions(all().producer_id(identity.0)).await.unwrap()[..] else {
+    let [listed] = &client.list_transactions(all().producer_id(identity.producer_id)).await.unwrap()[..]
+    else {
         panic!()
     };
-    assert_eq!((listed.transactional_id(), listed.producer_id()), (&*busy, identity.0));
+    assert_eq!((listed.transactional_id(), listed.producer_id()), (&*busy, identity.producer_id));
     assert_eq!(listed.state(), TransactionState::Ongoing);
 
     let partitions = client.partitions(&topic).await.unwrap();

@@ -158,7 +158,7 @@ async fn every_version_of_fetch_reads_interleaved_topics() {
     let mut partitions = Vec::new();
     for topic in [bed.topic(2).await, bed.topic(2).await] {
         for number in 0..2 {
-            let partition = TopicPartition::new(&*topic, number);
+            let partition = TopicPartition::new(&topic, number);
             commit_abort_commit(&bed.direct, &partition, ProducerConfig::new()).await;
             partitions.push(partition);
         }

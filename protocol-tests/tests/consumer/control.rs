@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 
 use kafka_txn::testing::{Api, Fault};
-use kafka_txn::{Consumer, ConsumerConfig, Event, Start};
+use kafka_txn::{Consumer, ConsumerConfig, Start};
 use protocol_tests::bed::{Bed, soon};
 
 use crate::support::*;
@@ -82,7 +82,7 @@ async fn a_stream_can_be_dropped_inside_a_batch_and_recv_takes_over() {
     let mut consumer = reader(&bed.client().await, &partition, Start::Beginning);
     assert_eq!(take(&mut consumer, 1).await, "a");
     assert_eq!(take(&mut consumer, 1).await, "b");
-    let Event::Records(batch) = consumer.recv().await.unwrap() else { panic!("there are more records") };
+    let batch = consumer.recv().await.unwrap().expect("there are more records");
     assert_eq!(batch.iter().map(|it| it.offset()).collect::<Vec<_>>(), [2, 3]);
     assert_eq!(take(&mut consumer, 1).await, "e");
     consumer.stop_at(&partition, Some(6)).unwrap();
@@ -98,7 +98,7 @@ async fn recv_loses_nothing_if_it_is_dropped_at_every_poll() {
     let mut consumer = reader_with(&bed.client().await, &partition, Start::Beginning, config);
     consumer.stop_at(&partition, Some(40)).unwrap();
     let (mut offsets, mut cancelled) = (Vec::new(), 0);
-    while let Event::Records(batch) = soon(poll_fn(|cx| {
+    while let Some(batch) = soon(poll_fn(|cx| {
         let polled = pin!(consumer.recv()).poll(cx);
         cancelled += usize::from(polled.is_pending());
         polled

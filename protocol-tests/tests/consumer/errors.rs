@@ -95,7 +95,7 @@ async fn a_missing_topic_or_partition_is_named_and_not_created() {
     let client = bed.builder().unknown_topic_timeout(SECOND / 10).connect().await.unwrap();
     let (missing, existing) = (unique("missing"), partition_with(&bed, "a").await);
     for (partition, why) in [
-        (TopicPartition::new(&*missing, 0), "does not exist"),
+        (TopicPartition::new(&missing, 0), "does not exist"),
         (TopicPartition::new(existing.topic(), 1), "has no partition 1"),
     ] {
         for start in [Start::Beginning, Start::Offset(0)] {

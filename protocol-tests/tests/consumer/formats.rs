@@ -53,7 +53,11 @@ async fn every_log_that_other_clients_wrote_is_delivered_from_any_offset() {
             consumer.stop_at(&partition, Some(end)).unwrap();
             let read = records(&mut consumer, usize::MAX).await;
             let read = read.iter().map(|it| {
-                (it.offset(), it.get().timestamp(), (it.key().map(Vec::from), it.value().map(Vec::from)))
+                (
+                    it.offset(),
+                    it.get().timestamp().unwrap(),
+                    (it.key().map(Vec::from), it.value().map(Vec::from)),
+                )
             });
             assert!(read.eq(expected), "{} from {start}", path.display());
         }
@@ -66,7 +70,7 @@ async fn nulls_headers_and_timestamps_months_apart_come_back_exactly() {
     const MONTH: i64 = 30 * 24 * 3600 * 1000;
     let bed = Bed::start().await;
     let topic = bed.topic_with(1, &[("retention.ms", "-1")]).await;
-    let partition = kafka_txn::TopicPartition::new(&*topic, 0);
+    let partition = kafka_txn::TopicPartition::new(&topic, 0);
     let headers = [Header::new("a", "1"), Header::null("a"), Header::new("", "")];
     let sent = [
         Record::new("value").key("key").headers(&headers).timestamp(600 * MONTH),
@@ -97,7 +101,8 @@ async fn under_log_append_time_every_record_has_the_brokers_time() {
     let times = [first.await.unwrap().timestamp(), second.await.unwrap().timestamp()];
     assert!(times[0] > 1_600_000_000_000);
     let read = bed.read(&topic, Isolation::ReadCommitted).await;
-    let read: Vec<_> = read.iter().map(|it| (it.get().timestamp(), it.get().timestamp_type())).collect();
+    let read: Vec<_> =
+        read.iter().map(|it| (it.get().timestamp().unwrap(), it.get().timestamp_type())).collect();
     assert_eq!(read, times.map(|time| (time, TimestampType::LogAppendTime)));
 }
 

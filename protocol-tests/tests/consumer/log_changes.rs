@@ -1,7 +1,7 @@
 //! Leaders move, and logs lose their beginning, their end or everything.
 
 use kafka_txn::testing::{Api, Fault};
-use kafka_txn::{Consumer, ConsumerConfig, ErrorKind, Event, OutOfRange, Position, ProducerConfig, Start};
+use kafka_txn::{Consumer, ConsumerConfig, ErrorKind, OutOfRange, Position, ProducerConfig, Start};
 use protocol_tests::bed::{Bed, soon};
 
 use crate::support::*;
@@ -211,7 +211,7 @@ async fn the_consumer_of_a_deleted_topic_is_dropped_with_a_batch_held_and_a_fetc
     let client = bed.builder().request_timeout(600 * SECOND).connect().await.unwrap();
     let unanswered = bed.faults.on(Api::Fetch).skip(1).inject(Fault::hold_request());
     let mut consumer = reader(&client, &partition, Start::Beginning);
-    let Event::Records(batch) = soon(consumer.recv()).await.unwrap() else { panic!("there are records") };
+    let batch = soon(consumer.recv()).await.unwrap().expect("there are records");
     soon(unanswered.hit()).await;
     bed.direct.delete_topic(partition.topic()).await.unwrap();
     // On a thread of its own, so that a drop that blocks fails the test instead of hanging it.

@@ -1,6 +1,6 @@
 //! Where reading starts and stops, and what the position says in between.
 
-use kafka_txn::{ConsumerConfig, ErrorKind, Event, OutOfRange, Position, Record, Start, TopicPartition};
+use kafka_txn::{ConsumerConfig, ErrorKind, OutOfRange, Position, Record, Start, TopicPartition};
 use protocol_tests::bed::{Bed, eventually, soon};
 
 use crate::support::*;
@@ -43,7 +43,7 @@ async fn a_stop_holds_at_every_offset_and_reading_goes_on_once_it_is_moved() {
         consumer.stop_at(&partition, Some(stop)).unwrap();
         consumer.seek(&partition, Start::Beginning).unwrap();
         assert_eq!(drain(&mut consumer).await, all[..count].join(" "), "before {stop}");
-        assert!(matches!(consumer.recv().await, Ok(Event::End)));
+        assert!(matches!(consumer.recv().await, Ok(None)));
         assert!(offset(&mut consumer, &partition).await >= stop);
         consumer.stop_at(&partition, Some(8)).unwrap();
         assert_eq!(drain(&mut consumer).await, all[count..].join(" "), "from {stop}");

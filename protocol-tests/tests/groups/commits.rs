@@ -24,7 +24,7 @@ under!([cooperative, kip_848]: a_stream_of_commits_does_not_hold_other_partition
 under!([eager]: without_monotonic_commits_a_held_one_moves_the_offsets_back);
 
 fn at(rig: &Rig, offset: i64) -> GroupOffsets {
-    GroupOffsets::new(&rig.group).with(rig.partition(0), Position::new(offset))
+    GroupOffsets::without_member(&rig.group).with(rig.partition(0), Position::new(offset))
 }
 
 async fn an_offset_comes_back_with_its_metadata(rig: Rig) {
@@ -77,7 +77,7 @@ async fn a_refused_commit_names_its_cause_and_costs_no_partition(rig: Rig) {
     let wordy = at(&rig, 0).with_metadata(rig.partition(0), Position::new(0), &"x".repeat(5000));
     assert_eq!(refusal(wordy).await.code(), Some(ErrorCode::OFFSET_METADATA_TOO_LARGE));
     assert_eq!(refusal(at(&rig, -1)).await.kind(), ErrorKind::Config);
-    let foreign = GroupOffsets::new("other").with(rig.partition(0), Position::new(0));
+    let foreign = GroupOffsets::without_member("other").with(rig.partition(0), Position::new(0));
     assert_eq!(refusal(foreign).await.kind(), ErrorKind::Config);
     let unowned = at(&rig, 0).with(rig.partition(9), Position::new(0));
     assert_eq!(refusal(unowned).await.kind(), ErrorKind::Rebalanced);

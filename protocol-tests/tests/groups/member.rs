@@ -25,11 +25,11 @@ impl Member {
     }
 
     pub(crate) fn id(&self) -> String {
-        self.consumer.membership().unwrap().0
+        self.consumer.membership().unwrap().member_id().to_owned()
     }
 
     pub(crate) fn generation(&self) -> i32 {
-        self.consumer.membership().unwrap().1
+        self.consumer.membership().unwrap().generation()
     }
 
     pub(crate) async fn commit(&self) -> Result<(), Error> {

@@ -116,7 +116,7 @@ impl Rig {
     }
 
     pub(crate) fn partition(&self, number: i32) -> TopicPartition {
-        TopicPartition::new(&*self.topic, number)
+        TopicPartition::new(&self.topic, number)
     }
 
     pub(crate) fn partitions(&self) -> Vec<TopicPartition> {

@@ -76,7 +76,7 @@ async fn a_partition_moves_only_once_its_guard_is_dropped(rig: Rig) {
 
 async fn offsets_from_outside_kafka_come_before_any_record(rig: Rig) {
     rig.write(5).await;
-    let stored = GroupOffsets::new(&rig.group).with(rig.partition(0), Position::new(1));
+    let stored = GroupOffsets::without_member(&rig.group).with(rig.partition(0), Position::new(1));
     rig.bed.direct.commit_offsets(stored).await.unwrap();
     let mut consumer = rig.member("a").await.consumer;
     let mut read = Vec::new();
@@ -99,7 +99,7 @@ async fn offsets_from_outside_kafka_come_before_any_record(rig: Rig) {
 
 async fn without_a_start_a_partition_waits_to_be_sought(rig: Rig) {
     rig.write(2).await;
-    let offsets = (1..4).fold(GroupOffsets::new(&rig.group), |offsets, number| {
+    let offsets = (1..4).fold(GroupOffsets::without_member(&rig.group), |offsets, number| {
         offsets.with(rig.partition(number), Position::new(2))
     });
     rig.bed.direct.commit_offsets(offsets).await.unwrap();

@@ -117,7 +117,7 @@ async fn a_rebalance_names_the_partitions_that_come_and_go() {
             assert_logged(&["INFO", span, "the coordinator has begun a rebalance"]);
         }
 
-        cluster.evict_member("g", &first.membership().unwrap().0).unwrap();
+        cluster.evict_member("g", first.membership().unwrap().member_id()).unwrap();
         assert!(matches!(soon(first.recv()).await.unwrap(), GroupEvent::Lost(_)));
         assert_logged(&[span, "the membership ended", "cause="]);
         assert_logged(&["INFO", span, "a partition is lost", "t-"]);

@@ -250,7 +250,7 @@ async fn an_offset_past_the_end_of_the_log_does_not_pass_for_a_finished_run() {
     rig.write(0..10).await;
     rig.bed
         .direct
-        .commit_offsets(GroupOffsets::new(&rig.group).with(rig.partition(0), Position::new(50)))
+        .commit_offsets(GroupOffsets::without_member(&rig.group).with(rig.partition(0), Position::new(50)))
         .await
         .unwrap();
     failed(rig.copy(to_the_end()).await, Kind::Kafka, "has offset 50");

@@ -58,7 +58,7 @@ fn deterministic(
     record: &ConsumedRecord<'_>,
     effects: &mut Effects,
 ) -> Result<(), ProcessError> {
-    let (luck, time) = (effects.random().below(5), effects.event_time());
+    let (luck, time) = (effects.random().below(5), effects.event_time().unwrap());
     for (key, ()) in (0..luck).map(|key| (key, ())).collect::<HashMap<_, _>>() {
         effects.state().put(key.to_be_bytes(), record.value().unwrap());
     }

@@ -56,7 +56,7 @@ pub(crate) fn forward(topic: &str, record: &ConsumedRecord<'_>, effects: &mut Ef
 }
 
 pub(crate) fn refusal(code: ErrorCode) -> Fault {
-    Fault::error(code.number())
+    Fault::error(code)
 }
 
 #[track_caller]
@@ -86,7 +86,7 @@ impl Rig {
     }
 
     pub(crate) fn partition(&self, number: i32) -> TopicPartition {
-        TopicPartition::new(&*self.input, number)
+        TopicPartition::new(&self.input, number)
     }
 
     /// Deals the numbers out over the partitions, in one batch for each.

@@ -287,7 +287,8 @@ async fn offsets_that_disagree_with_the_changelog_are_an_error() {
     let rig = Rig::new(1).await;
     rig.write(0..5).await;
     sum_up(&rig, to_the_end()).await.unwrap();
-    let reset = kafka_txn::GroupOffsets::new(&rig.group).with(rig.partition(0), kafka_txn::Position::new(2));
+    let reset = kafka_txn::GroupOffsets::without_member(&rig.group)
+        .with(rig.partition(0), kafka_txn::Position::new(2));
     rig.bed.direct.commit_offsets(reset).await.unwrap();
     failed(sum_up(&rig, to_the_end()).await, Kind::State, "stands at offset 5");
     assert_sums(&rig, 5).await;

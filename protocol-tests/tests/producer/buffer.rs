@@ -111,7 +111,8 @@ async fn a_batch_that_cannot_grow_waits_and_is_not_followed_by_smaller_ones() {
     for _ in 0..3 {
         sender.send_padded(0, 1100).await;
     }
-    assert!(sender.producer.try_send(&sender.topic, Record::new(&[0; 1100]).partition(0)).unwrap().is_none());
+    let tried = sender.producer.try_send(&sender.topic, Record::new(&[0; 1100]).partition(0));
+    assert!(matches!(tried, Err(kafka_txn::TrySendError::WouldBlock)), "{tried:?}");
     sim.faults.clear();
     sender.send_padded(0, 1100).await;
     sender.assert_all_written().await;

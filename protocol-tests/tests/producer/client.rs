@@ -15,7 +15,7 @@ async fn a_topic_is_created_once_and_deleted_once() {
     let (bed, name) = (Bed::start().await, unique("admin"));
     let (client, topic) = (bed.client().await, NewTopic::new(&name).partitions(3).replication_factor(1));
     client.create_topic(topic.clone()).await.unwrap();
-    assert_eq!(client.partitions(&name).await.unwrap(), [0, 1, 2].map(|it| TopicPartition::new(&*name, it)));
+    assert_eq!(client.partitions(&name).await.unwrap(), [0, 1, 2].map(|it| TopicPartition::new(&name, it)));
     assert_error(&client.create_topic(topic).await.unwrap_err(), ErrorKind::TopicExists, &name);
     client.delete_topic(&name).await.unwrap();
     assert_error(&client.delete_topic(&name).await.unwrap_err(), ErrorKind::UnknownTopic, &name);

@@ -55,7 +55,7 @@ async fn timestamps_months_apart_and_out_of_order_in_one_batch_come_back_exactly
     assert_error(&negative, ErrorKind::InvalidRecord, "timestamp -1");
     soon(producer.close()).await.unwrap();
     let log = bed.read(&topic, Isolation::ReadCommitted).await;
-    assert_eq!(log.iter().map(|record| record.get().timestamp()).collect::<Vec<_>>(), times);
+    assert_eq!(log.iter().map(|record| record.get().timestamp().unwrap()).collect::<Vec<_>>(), times);
     let batches = bed.batches(&topic, 0).await;
     assert_eq!(batches.iter().map(|it| it.max_timestamp()).collect::<Vec<_>>(), [Some(times[1])]);
 }
@@ -77,7 +77,8 @@ async fn a_receipt_has_the_stored_offset_and_timestamp_even_after_a_retry() {
             receipts.extend([old.await.unwrap(), new.await.unwrap()]);
         }
         let log = bed.read(&topic, Isolation::ReadCommitted).await;
-        let stored: Vec<_> = log.iter().map(|it| (Some(it.offset()), it.get().timestamp())).collect();
+        let stored: Vec<_> =
+            log.iter().map(|it| (Some(it.offset()), it.get().timestamp().unwrap())).collect();
         assert_eq!(
             receipts.iter().map(|it| (it.offset(), it.timestamp())).collect::<Vec<_>>(),
             stored,

@@ -4,7 +4,7 @@ use std::io;
 
 use futures::future::join_all;
 use kafka_txn::testing::{Api, Cluster, MemoryConnector};
-use kafka_txn::{Address, Client, Connector, ConsumerConfig, Event, ProducerConfig, Record, Start};
+use kafka_txn::{Address, Client, Connector, ConsumerConfig, ProducerConfig, Record, Start};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::time::{Instant, sleep};
 
@@ -60,7 +60,7 @@ async fn a_request_or_reply_that_keeps_moving_may_outlast_the_request_timeout() 
     producer.send("t", Record::new(&value)).await.unwrap().await.unwrap();
     let mut consumer = client.consumer(ConsumerConfig::new()).unwrap();
     consumer.assign_topic("t", Start::Beginning).await.unwrap();
-    let Event::Records(batch) = consumer.recv().await.unwrap() else { panic!("no stop was set") };
+    let batch = consumer.recv().await.unwrap().expect("no stop was set");
     assert_eq!(batch.iter().next().unwrap().value(), Some(&value[..]));
 }
 

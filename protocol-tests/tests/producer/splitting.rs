@@ -72,9 +72,9 @@ async fn splitting_keeps_keys_headers_and_timestamps_also_across_the_sequence_wr
     }
     soon(producer.close()).await.unwrap();
     let log = bed.read(&topic, Isolation::ReadCommitted).await;
-    assert_eq!(log.iter().map(|record| record.get().timestamp()).collect::<Vec<_>>(), times);
+    assert_eq!(log.iter().map(|record| record.get().timestamp().unwrap()).collect::<Vec<_>>(), times);
     for record in log.iter().map(|record| record.get()) {
-        assert_eq!(record.key(), Some(record.timestamp().to_string().as_bytes()));
+        assert_eq!(record.key(), Some(record.timestamp().unwrap().to_string().as_bytes()));
         assert_eq!(record.headers().iter().collect::<Vec<_>>(), headers);
     }
 }

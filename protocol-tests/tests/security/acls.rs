@@ -155,7 +155,9 @@ async fn offsets_in_a_transaction() {
         let mut producer = client.transactional_producer(name, ProducerConfig::new()).await?;
         let transaction = producer.begin().await?;
         transaction
-            .send_offsets(GroupOffsets::new(name).with(TopicPartition::new(name, 0), Position::new(1)))
+            .send_offsets(
+                GroupOffsets::without_member(name).with(TopicPartition::new(name, 0), Position::new(1)),
+            )
             .await?;
         transaction.commit().await.map_err(|error| error.cause().clone())
     })

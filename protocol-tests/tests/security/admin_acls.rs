@@ -1,8 +1,8 @@
 //! The least ACLs of administration, as `docs/security.md` lists them.
 
 use kafka_txn::{
-    ConfigChanges, ConfigResource, ErrorKind, GroupOffsets, NewTopic, Position, ProducerConfig,
-    TopicPartition,
+    ConfigChanges, ConfigResource, ErrorKind, GroupOffsets, NewPartitions, NewTopic, Position,
+    ProducerConfig, TopicPartition,
 };
 use protocol_tests::bed::{Bed, unique};
 use protocol_tests::hang::write_late;
@@ -28,7 +28,10 @@ async fn topics() {
     needs(&[(Delete, Topic)], async |client, name| client.delete_topic(name).await).await;
     needs(&[(Delete, Topic)], async |client, name| client.delete_records(&first(name), 1).await.map(drop))
         .await;
-    needs(&[(Alter, Topic)], async |client, name| client.increase_partitions(name, 2).await).await;
+    needs(&[(Alter, Topic)], async |client, name| {
+        client.increase_partitions(NewPartitions::new(name, 2)).await
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -47,7 +50,10 @@ async fn settings() {
 async fn groups() {
     let admin = Node::attach().await.admin;
     let commit = async |name: &str| {
-        admin.commit_offsets(GroupOffsets::new(name).with(first(name), Position::new(1))).await.unwrap();
+        admin
+            .commit_offsets(GroupOffsets::without_member(name).with(first(name), Position::new(1)))
+            .await
+            .unwrap();
     };
     needs(&[(Describe, Group)], async |client, name| client.describe_group(name).await.map(drop)).await;
     needs(&[(Delete, Group)], async |client, name| {

@@ -155,7 +155,7 @@ async fn a_rustls_configuration_is_used_as_it_is() {
     let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls_graviola::default_provider()));
     let builder = builder.with_safe_default_protocol_versions().unwrap();
     let config = builder.with_root_certificates(roots(&authority.root)).with_no_client_auth();
-    round_trip(&gate.builder().rustls(config).connect().await.unwrap()).await;
+    round_trip(&gate.builder().rustls_0_23(config).connect().await.unwrap()).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -8,7 +8,7 @@ use kafka_txn::ErrorKind::{Authentication, Config, TimedOut};
 use kafka_txn::PasswordMechanism::Plain;
 use kafka_txn::{
     Client, CommitError, ConsumerConfig, DeliveryError, ErrorCode, GroupConfig, GroupProtocol, OAuthToken,
-    ProducerConfig, Properties, Record, Sasl, Start, TopicPartition, Topics,
+    Password, ProducerConfig, Properties, Record, Sasl, Start, TopicPartition, Topics,
 };
 use protocol_tests::bed::soon;
 use tokio::time::{Instant, sleep};
@@ -76,7 +76,7 @@ async fn the_password_and_the_user_can_change_under_load() {
         let provided = current.clone();
         let sasl = Sasl::rotating_password(Plain, move || {
             let (username, password) = *provided.lock().unwrap();
-            async move { Ok((username.into(), password.into())) }
+            async move { Ok(Password::new(username, password)) }
         });
         let rotate = || {
             *current.lock().unwrap() = next;
@@ -109,7 +109,7 @@ async fn every_new_handle_reports_a_refused_login_at_once() {
     fails(client.producer(ProducerConfig::new()).await, Authentication, &[]);
     fails(client.transactional_producer("id", ProducerConfig::new()).await, Authentication, &[]);
     let mut consumer = client.consumer(ConsumerConfig::new()).unwrap();
-    consumer.assign(TopicPartition::new(&*topic, 0), Start::Beginning).unwrap();
+    consumer.assign(TopicPartition::new(&topic, 0), Start::Beginning).unwrap();
     fails(soon(consumer.recv()).await, Authentication, &[]);
     let mut members = Vec::new();
     for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {

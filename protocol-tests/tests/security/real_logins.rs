@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use kafka_txn::ErrorKind::{Authentication, TimedOut};
 use kafka_txn::PasswordMechanism::{Plain, ScramSha256, ScramSha512};
 use kafka_txn::{
-    Address, Client, Connector, ConsumerConfig, OAuthToken, ProducerConfig, Record, Sasl, Start, TcpConnector,
+    Address, Client, Connector, ConsumerConfig, OAuthToken, Password, ProducerConfig, Record, Sasl, Start,
+    TcpConnector,
 };
 use protocol_tests::bed::{soon, unique};
 use protocol_tests::kafka::Listener::{SaslPlaintext, SaslTls, ShortSessions};
@@ -113,7 +114,7 @@ async fn load(client: &Client, topic: &str, enough: impl Fn() -> bool) {
         }
         transaction.commit().await.unwrap();
         while next < count {
-            let kafka_txn::Event::Records(batch) = consumer.recv().await.unwrap() else { continue };
+            let Some(batch) = consumer.recv().await.unwrap() else { continue };
             for record in &batch {
                 assert_eq!(record.value(), Some(next.to_string().as_bytes()));
                 next += 1;
@@ -134,7 +135,7 @@ async fn sessions_are_renewed_under_load() {
         let sasl = match mechanism {
             Some(mechanism) => Sasl::rotating_password(mechanism, move || {
                 counter.add();
-                std::future::ready(Ok(("admin".into(), password.clone())))
+                std::future::ready(Ok(Password::new("admin", &password)))
             }),
             None => Sasl::oauth_bearer(move || {
                 counter.add();
@@ -165,7 +166,7 @@ async fn the_user_can_change_under_load() {
     let sasl = Sasl::rotating_password(ScramSha256, move || {
         counter.add();
         let user = provided.lock().unwrap().clone();
-        async { Ok((user.clone(), user)) }
+        async { Ok(Password::new(user.clone(), user)) }
     });
     let client = node.builder(ShortSessions).sasl(sasl).connect().await.unwrap();
     let changed_at = Mutex::new(None);

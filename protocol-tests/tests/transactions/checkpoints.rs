@@ -228,7 +228,7 @@ async fn a_late_request_for_an_epoch_aborts_no_checkpoint() {
         drop(checkpoint(&rig, &mut sink, 1, "kept").await);
 
         let id = late.hit().await.transactional_id().unwrap().to_owned();
-        let epoch = async || rig.direct.describe_transaction(&id).await.unwrap().unwrap().identity().1;
+        let epoch = async || rig.direct.describe_transaction(&id).await.unwrap().unwrap().identity().epoch;
         let before = epoch().await;
         late.release();
         eventually(async || (epoch().await > before).then_some(())).await;

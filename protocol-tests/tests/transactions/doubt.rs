@@ -100,12 +100,32 @@ async fn nothing_begins_until_a_commit_into_a_blackhole_is_settled() {
 async fn settle_repeats_the_latest_outcome_until_the_next_transaction() {
     on_each_version(async |rig| {
         let mut producer = rig.producer().await;
-        producer.settle().await.unwrap();
+        aborted(producer.settle().await);
         rig.faults.on(Api::EndTxn).once().inject(Fault::error(120));
         aborted(rig.begin_with(&mut producer, "refused").await.commit().await);
         aborted(producer.settle().await);
         rig.begin_with(&mut producer, "aborted").await.abort().await.unwrap();
+        aborted(producer.settle().await);
+        rig.begin_with(&mut producer, "kept").await.commit().await.unwrap();
         producer.settle().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn settle_does_not_speak_for_the_holder_of_a_token() {
+    on_each_version(async |rig| {
+        let mut producer = rig.producer().await;
+        drop(rig.begin_with(&mut producer, "aborted").await.prepare().await.unwrap());
+        assert_eq!(unknown(producer.settle().await).kind(), ErrorKind::InvalidState);
+        drop(producer.prepared().unwrap().abort());
+        aborted(producer.settle().await);
+
+        let prepared = rig.begin_with(&mut producer, "kept").await.prepare().await.unwrap();
+        rig.direct.commit_prepared(prepared.token()).await.unwrap();
+        drop(prepared.abort());
+        unknown(producer.settle().await);
+        assert_eq!(rig.visible().await, ["kept"]);
     })
     .await;
 }

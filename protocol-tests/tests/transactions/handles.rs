@@ -28,7 +28,7 @@ async fn an_empty_transaction_ends_without_a_request() {
         producer.begin().await.unwrap().commit().await.unwrap();
         producer.begin().await.unwrap().abort().await.unwrap();
         let transaction = producer.begin().await.unwrap();
-        transaction.send_offsets(GroupOffsets::new(&rig.group)).await.unwrap();
+        transaction.send_offsets(GroupOffsets::without_member(&rig.group)).await.unwrap();
         transaction.commit().await.unwrap();
         assert_eq!(rig.exchanges(Api::EndTxn).len(), 0);
         rig.assert_goes_on(&mut producer, &[]).await;
@@ -145,7 +145,7 @@ async fn an_owned_transaction_hands_its_producer_back() {
         rig.successor().await;
         let (producer, result) = transaction.abort().await;
         assert_eq!(result.unwrap_err().kind(), ErrorKind::Fenced);
-        let (mut producer, _) = producer.begin_owned().await.unwrap_err();
+        let (mut producer, _) = producer.begin_owned().await.unwrap_err().into_parts();
         assert_finished(&mut producer).await;
         assert_eq!(rig.visible().await, ["kept"]);
         assert_eq!(rig.offset().await, Some(1));

@@ -32,7 +32,7 @@ async fn offsets_of_several_groups_apply_in_the_order_of_their_calls() {
         let transaction = producer.begin().await.unwrap();
         let calls =
             [(0, 0, 9), (1, 0, 20), (0, 1, 11), (2, 1, 31), (0, 0, 5)].map(|(group, partition, offset)| {
-                let offsets = GroupOffsets::new(&groups[group]);
+                let offsets = GroupOffsets::without_member(&groups[group]);
                 transaction.send_offsets(offsets.with(rig.partition(partition), Position::new(offset)))
             });
         futures::future::try_join_all(calls).await.unwrap();
@@ -143,7 +143,7 @@ async fn invalid_offsets_fail_the_commit() {
         for offsets in [
             rig.offsets(-1),
             rig.offsets(1).with(rig.partition(-1), Position::new(1)),
-            GroupOffsets::new("").with(rig.partition(0), Position::new(1)),
+            GroupOffsets::without_member("").with(rig.partition(0), Position::new(1)),
         ] {
             let transaction = rig.begin_with(&mut producer, "half").await;
             assert_eq!(transaction.send_offsets(offsets).await.unwrap_err().kind(), ErrorKind::Config);

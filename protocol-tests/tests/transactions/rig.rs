@@ -105,7 +105,7 @@ impl Rig {
     }
 
     pub(crate) fn offsets(&self, offset: i64) -> GroupOffsets {
-        GroupOffsets::new(&self.group).with(self.partition(0), Position::new(offset))
+        GroupOffsets::without_member(&self.group).with(self.partition(0), Position::new(offset))
     }
 
     /// The group's committed offset for the first partition.

@@ -73,7 +73,7 @@ impl Simulated {
         notes.offset(GROUP, TOPIC, 0, self.transactions);
         let position = Position::new(self.transactions);
         _ = transaction
-            .send_offsets(GroupOffsets::new(GROUP).with(TopicPartition::new(TOPIC, 0), position))
+            .send_offsets(GroupOffsets::without_member(GROUP).with(TopicPartition::new(TOPIC, 0), position))
             .await;
         crate::stress::note_commit(&notes, transaction.commit().await)
     }

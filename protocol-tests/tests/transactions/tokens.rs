@@ -7,8 +7,8 @@ use kafka_protocol::messages::{ApiKey, InitProducerIdRequest, InitProducerIdResp
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use kafka_txn::testing::{Api, Fault};
 use kafka_txn::{
-    Client, ErrorKind, PreparedAbortError, PreparedCommitError, PreparedToken, ProducerConfig, TcpConnector,
-    TransactionalProducer,
+    Client, ErrorKind, PreparedAbortError, PreparedCommitError, PreparedToken, ProducerConfig,
+    ProducerIdentity, TcpConnector, TransactionalProducer,
 };
 use protocol_tests::bed::{Bed, eventually, soon};
 
@@ -300,7 +300,7 @@ mod epochs {
 
     async fn commit_at_the_last(rig: &Rig) {
         let mut producer = rig.producer().await;
-        let (producer_id, epoch) = producer.identity();
+        let ProducerIdentity { producer_id, epoch } = producer.identity();
         assert_eq!(epoch, 32766);
         let token = prepare(rig, &mut producer, "kept").await;
         producer.prepared().unwrap().commit().await.unwrap();
@@ -308,7 +308,7 @@ mod epochs {
         assert_eq!(commit(&rig.direct, &token).await, Committed);
 
         rig.assert_goes_on(&mut producer, &["kept"]).await;
-        assert_ne!(producer.identity().0, producer_id);
+        assert_ne!(producer.identity().producer_id, producer_id);
         assert_eq!(commit(&rig.direct, &token).await, CannotTell);
     }
 }

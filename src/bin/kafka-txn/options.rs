@@ -32,7 +32,7 @@ impl Connection {
             None if properties.get("bootstrap.servers").is_some() => {}
             None => return Err(Failure::usage("name a broker with -b HOST:PORT or -X bootstrap.servers")),
         }
-        properties.check_client().map_err(Failure::usage)?;
+        properties.validate_client().map_err(Failure::usage)?;
         Ok(properties)
     }
 }

@@ -60,7 +60,7 @@ impl Client {
     ///
     /// This waits for a transaction that is about to replace one of them, but does not see one that is about
     /// to commit a partition's first. To resume reading, use [`committed_offsets`](Self::committed_offsets).
-    pub async fn group_offsets(
+    pub async fn list_group_offsets(
         &self,
         group: &str,
     ) -> Result<BTreeMap<TopicPartition, CommittedOffset>, Error> {

@@ -204,15 +204,10 @@ impl Client {
         .await
     }
 
-    /// Adds partitions until the topic has `total`, and waits until each has a leader that serves it.
+    /// Adds partitions until the topic has its new total, and waits until each has a leader that serves it.
     ///
     /// From then on a key may go to another partition than before, so its records are no longer in one order.
-    pub async fn increase_partitions(&self, topic: &str, total: i32) -> Result<(), Error> {
-        self.add_partitions(NewPartitions::new(topic, total)).await
-    }
-
-    /// As [`increase_partitions`](Self::increase_partitions), with more choices.
-    pub async fn add_partitions(&self, partitions: NewPartitions) -> Result<(), Error> {
+    pub async fn increase_partitions(&self, partitions: NewPartitions) -> Result<(), Error> {
         let NewPartitions { ref topic, total, replicas, dry_run } = partitions;
         validate_topic(topic)?;
         let doing = format!("increasing the partitions of topic `{topic}` to {total}");

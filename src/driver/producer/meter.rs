@@ -93,7 +93,7 @@ impl Meter {
 impl Shared {
     pub(crate) fn stats(&self) -> ProducerStats {
         let counted = lock(&self.stats).clone();
-        let identity = self.status().identity.map(|it| (it.producer_id, it.epoch));
+        let identity = self.status().identity;
         ProducerStats {
             identity,
             buffered_bytes: self.pool.in_use(),

@@ -27,7 +27,7 @@ use crate::wire::Exchange;
 
 pub(super) struct ProducerRole {
     shared: Arc<Shared>,
-    identity: Identity,
+    issuer: Issuer,
     windows: Windows,
     topics: Topics,
     ledger: Ledger,
@@ -45,12 +45,13 @@ pub(super) struct ProducerRole {
     exit_by: Option<Instant>,
 }
 
-enum Identity {
+/// Where the producer id and the epoch come from.
+enum Issuer {
     SelfIssued(SelfIssued),
     Transactional(Box<Transactions>),
 }
 
-impl Identity {
+impl Issuer {
     fn authority(&mut self) -> &mut dyn Authority {
         match self {
             Self::SelfIssued(identity) => identity,
@@ -92,9 +93,9 @@ impl ProducerRole {
         let settings = &shared.settings;
         Self {
             windows: Windows::new(settings, transactional_id.is_some()),
-            identity: match transactional_id {
-                Some(id) => Identity::Transactional(Box::new(Transactions::new(id, settings.timeouts))),
-                None => Identity::SelfIssued(SelfIssued::default()),
+            issuer: match transactional_id {
+                Some(id) => Issuer::Transactional(Box::new(Transactions::new(id, settings.timeouts))),
+                None => Issuer::SelfIssued(SelfIssued::default()),
             },
             topics: Topics::default(),
             ledger: Ledger::default(),
@@ -114,7 +115,7 @@ impl ProducerRole {
     fn take_message(&mut self, now: Instant, message: Message, router: &Router) {
         self.meter.message(now, &message);
         let block = self.shared.settings.timeouts.block;
-        match (message, &mut self.identity) {
+        match (message, &mut self.issuer) {
             (Message::Opened { slot, cell, at }, _) => {
                 self.windows.opened(slot.number, &slot.partition, cell.batch, at);
                 self.ledger.opened(cell);
@@ -134,41 +135,41 @@ impl ProducerRole {
                 // Senders that wait for memory look at the gate again.
                 self.shared.publish(|_| {});
             }
-            (Message::Begin(turn), Identity::Transactional(transactions)) => transactions.begin(turn, router),
-            (Message::Offsets { offsets, claim, reply }, Identity::Transactional(transactions)) => {
+            (Message::Begin(turn), Issuer::Transactional(transactions)) => transactions.begin(turn, router),
+            (Message::Offsets { offsets, claim, reply }, Issuer::Transactional(transactions)) => {
                 self.claims.extend(claim);
                 self.offsets_sent += 1;
                 self.offset_waiters.insert(self.offsets_sent, reply);
                 transactions.add_offsets(now, self.offsets_sent, offsets);
             }
-            (Message::End { abort }, Identity::Transactional(transactions)) => {
+            (Message::End { abort }, Issuer::Transactional(transactions)) => {
                 transactions.end(now, abort.as_ref())
             }
-            (Message::TwoPhase, Identity::Transactional(transactions)) => transactions.make_two_phase(),
-            (Message::Decide { abort }, Identity::Transactional(transactions)) => {
+            (Message::TwoPhase, Issuer::Transactional(transactions)) => transactions.make_two_phase(),
+            (Message::Decide { abort }, Issuer::Transactional(transactions)) => {
                 transactions.decide(now, abort)
             }
-            (Message::WantNext, Identity::Transactional(transactions)) => transactions.want_next(),
-            (_, Identity::SelfIssued(_)) => {}
+            (Message::WantNext, Issuer::Transactional(transactions)) => transactions.want_next(),
+            (_, Issuer::SelfIssued(_)) => {}
         }
     }
 
     /// Returns whether a batch is lingering.
     fn drive_windows(&mut self, tick: &mut Tick, router: &mut Router) -> bool {
-        let doomed = self.identity.doom().inspect(|cause| self.windows.abandon(cause)).is_some();
+        let doomed = self.issuer.doom().inspect(|cause| self.windows.abandon(cause)).is_some();
         let mut seal = |slot, batch| {
             let batch = self.topics.slot(slot).seal(batch)?;
             self.ledger.sealed(&batch);
             self.packer.pack(slot, batch)
         };
-        let lingering = self.windows.drive(tick, router, self.identity.authority(), &mut seal);
-        match &mut self.identity {
-            Identity::SelfIssued(identity) => identity.drive(tick, router),
-            Identity::Transactional(transactions) => {
+        let lingering = self.windows.drive(tick, router, self.issuer.authority(), &mut seal);
+        match &mut self.issuer {
+            Issuer::SelfIssued(identity) => identity.drive(tick, router),
+            Issuer::Transactional(transactions) => {
                 transactions.drive(tick, router, self.windows.is_drained())
             }
         }
-        if !doomed && self.identity.doom().is_some() {
+        if !doomed && self.issuer.doom().is_some() {
             tick.again();
         }
         lingering
@@ -176,17 +177,17 @@ impl ProducerRole {
 
     /// Stops senders before they are told of a failure, so that none can see it and still get through.
     fn shut_gate_if_doomed(&mut self) {
-        match (&self.identity, self.identity.fatal()) {
+        match (&self.issuer, self.issuer.fatal()) {
             (_, Some(fatal)) => {
                 self.shared.gate.close(fatal.clone());
                 self.topics.fail_lookups(fatal);
             }
-            (Identity::Transactional(transactions), None) => {
+            (Issuer::Transactional(transactions), None) => {
                 if let Some(doom) = transactions.doom() {
                     self.shared.gate.end(transactions.turn(), Some(doom.clone()));
                 }
             }
-            (Identity::SelfIssued(_), None) => {}
+            (Issuer::SelfIssued(_), None) => {}
         }
     }
 
@@ -202,12 +203,12 @@ impl ProducerRole {
                 Event::TooLarge { slot, plain_bytes } => self.topics.shrink_batches(slot, plain_bytes),
             }
         }
-        if let Identity::Transactional(transactions) = &mut self.identity {
+        if let Issuer::Transactional(transactions) = &mut self.issuer {
             while let Some((token, result)) = transactions.next_offsets_result() {
                 self.offset_waiters.remove(&token).map(|waiter| waiter.send(result));
             }
         }
-        let (status, resolved_below) = (self.identity.changed_status(), self.ledger.resolved_below());
+        let (status, resolved_below) = (self.issuer.changed_status(), self.ledger.resolved_below());
         self.meter.status(status.as_ref());
         // Consumers learn the outcome before the producer's handle does.
         match status.as_ref().and_then(|status| status.outcome.as_ref()) {
@@ -229,16 +230,16 @@ impl ProducerRole {
     /// In a transaction, the commit reports any failure.
     fn keep_for_close(&self, failed: impl IntoIterator<Item = Arc<Cell>>) {
         for cell in failed {
-            if matches!(self.identity, Identity::SelfIssued(_)) {
+            if matches!(self.issuer, Issuer::SelfIssued(_)) {
                 lock(&self.shared.unreported).watch(cell);
             }
         }
     }
 
     fn may_exit(&self, tick: &mut Tick) -> bool {
-        let settled = match &self.identity {
-            Identity::SelfIssued(_) => true,
-            Identity::Transactional(transactions) => transactions.is_between_transactions(),
+        let settled = match &self.issuer {
+            Issuer::SelfIssued(_) => true,
+            Issuer::Transactional(transactions) => transactions.is_between_transactions(),
         };
         self.exit_by.is_some_and(|exit_by| self.ledger.is_empty() && (settled || tick.reached(exit_by)))
     }
@@ -247,23 +248,23 @@ impl ProducerRole {
 impl Role for ProducerRole {
     fn span(&self, client_id: &str) -> tracing::Span {
         let transactional_id =
-            if let Identity::Transactional(it) = &self.identity { Some(it.id()) } else { None };
+            if let Issuer::Transactional(it) = &self.issuer { Some(it.id()) } else { None };
         tracing::info_span!(parent: None, "producer", client_id, transactional_id)
     }
 
     fn handle_reply(&mut self, now: Instant, id: CallId, exchange: Exchange, router: &mut Router) {
         self.meter.reply(&exchange);
-        match (exchange, &mut self.identity) {
-            (Exchange::Produce(asked, result), identity) => {
-                self.windows.handle_reply(now, id, (asked, result), router, identity.authority());
+        match (exchange, &mut self.issuer) {
+            (Exchange::Produce(asked, result), issuer) => {
+                self.windows.handle_reply(now, id, (asked, result), router, issuer.authority());
             }
-            (Exchange::InitProducerId(_, result), Identity::SelfIssued(identity)) => {
+            (Exchange::InitProducerId(_, result), Issuer::SelfIssued(identity)) => {
                 identity.handle_init(now, result, router)
             }
-            (exchange, Identity::Transactional(transactions)) => {
+            (exchange, Issuer::Transactional(transactions)) => {
                 transactions.handle_reply(now, exchange, router)
             }
-            (_, Identity::SelfIssued(_)) => {}
+            (_, Issuer::SelfIssued(_)) => {}
         }
     }
 
@@ -275,7 +276,7 @@ impl Role for ProducerRole {
         self.windows.hurry(hurry_below);
         self.windows.is_short_of_memory = self.shared.pool.in_use() > self.shared.settings.buffer_bytes / 2;
         if let Some(fatal) = router.fatal() {
-            self.identity.authority().note(Incident::Fatal(fatal));
+            self.issuer.authority().note(Incident::Fatal(fatal));
         }
 
         self.topics.drive(tick, router, &self.shared);
@@ -292,7 +293,7 @@ impl Role for ProducerRole {
         if self.may_exit(tick) {
             let closed = Error::new(ErrorKind::Closed, "the producer is closed");
             self.topics.fail_lookups(&closed);
-            self.identity.authority().note(Incident::Fatal(&closed));
+            self.issuer.authority().note(Incident::Fatal(&closed));
             return ControlFlow::Break(());
         }
         if !self.shared.gate.sleep(cx.waker(), hurry_below, lingering) {
@@ -306,7 +307,7 @@ impl Drop for ProducerRole {
     /// After an orderly exit nothing is left. After any other, this fails whoever still waits.
     fn drop(&mut self) {
         let cause = stopped();
-        self.identity.authority().note(Incident::Fatal(&cause));
+        self.issuer.authority().note(Incident::Fatal(&cause));
         self.shared.gate.close(cause.clone());
         let mut unpacked: Vec<_> =
             self.topics.all_slots().iter().filter_map(|slot| lock(&slot.state).seal()).collect();

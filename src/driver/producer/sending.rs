@@ -17,7 +17,7 @@ use super::gate::{Message, Turn};
 use super::pool::Buffer;
 use super::slot::TopicSlots;
 use crate::driver::stopped;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, TrySendError};
 use crate::record::Record;
 use crate::types::{TopicPartition, validate_topic};
 
@@ -107,21 +107,20 @@ impl Shared {
         Sending { shared: self, turn, topic, record, stage: Stage::Fresh, output: PhantomData }
     }
 
-    /// As [`Self::send`], but in place of waiting it starts what a later attempt needs, and returns `None`.
+    /// As [`Self::send`], but in place of waiting it starts what a later attempt needs.
     #[inline(always)]
     pub(crate) fn try_send(
         &self,
         turn: Turn,
         topic: Destination<'_>,
         record: &Record<'_>,
-    ) -> Result<Option<Appended>, Error> {
-        match self.try_append(turn, topic, record, &mut None) {
-            Ok(appended) => Ok(Some(appended)),
-            Err(obstacle) => match self.start_clearing(turn, topic.name(), *obstacle) {
-                Ok(()) => Ok(None),
-                Err(error) => Err(self.refuse(turn, error)),
-            },
-        }
+    ) -> Result<Appended, TrySendError> {
+        self.try_append(turn, topic, record, &mut None).map_err(|obstacle| {
+            match self.start_clearing(turn, topic.name(), *obstacle) {
+                Ok(()) => TrySendError::WouldBlock,
+                Err(error) => TrySendError::Refused(self.refuse(turn, error)),
+            }
+        })
     }
 
     #[cold]

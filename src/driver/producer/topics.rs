@@ -103,7 +103,7 @@ impl Topics {
         let (topic, mut slots) = self.known.remove(name).unzip();
         let slots = slots.get_or_insert_default();
         for partition in slots.len()..leaders.len() {
-            let slot = Slot::new(self.slots.len(), TopicPartition::new(name.clone(), partition as i32));
+            let slot = Slot::new(self.slots.len(), TopicPartition::sharing(name, partition as i32));
             self.slots.push(slot.clone());
             slots.push(slot);
         }

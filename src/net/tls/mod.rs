@@ -25,6 +25,7 @@ use crate::error::{Error, ErrorKind};
 #[derive(Clone, Debug)]
 pub(crate) enum Choice {
     Described(Box<Tls>),
+    #[cfg(feature = "rustls-0_23")]
     Own(crate::config::Secret<Arc<ClientConfig>>),
 }
 
@@ -61,6 +62,7 @@ impl Loaded {
 impl Encryptor {
     pub(crate) async fn new(choice: Choice) -> Result<Self, Error> {
         let loaded = match choice {
+            #[cfg(feature = "rustls-0_23")]
             Choice::Own(config) => return Ok(Self::Fixed(config.0)),
             Choice::Described(tls) => blocking(move || Loaded::new(*tls)).await?,
         };

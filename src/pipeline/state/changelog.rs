@@ -6,7 +6,6 @@ use super::format::{Checkpoint, Encoder, Item, decode};
 use super::{Budget, State};
 use crate::client::{Client, NewTopic};
 use crate::config::ConsumerConfig;
-use crate::consumer::Event;
 use crate::error::{Error, ErrorKind};
 use crate::pipeline::config::Settings;
 use crate::pipeline::error::PipelineError;
@@ -128,8 +127,8 @@ impl Changelog {
         report(end as u64);
         loop {
             let batch = match consumer.recv().await {
-                Ok(Event::Records(batch)) => batch,
-                Ok(Event::End) => break,
+                Ok(Some(batch)) => batch,
+                Ok(None) => break,
                 Err(error) if error.is_retriable() && error.kind() != ErrorKind::TopicRecreated => continue,
                 Err(error) => return Err(error.into()),
             };

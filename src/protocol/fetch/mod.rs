@@ -188,6 +188,7 @@ impl Fetcher {
             let Some(taken) = cursor.has_something().then(|| cursor.take()).flatten() else { continue };
             line_up(&mut self.line, &partition, cursor);
             self.active_at = None;
+            let taken = taken.map_err(|error| error.about(&partition));
             return Some(taken.map(|(batch, from)| Taken { partition, batch, from, stop: cursor.stop }));
         }
     }

@@ -28,7 +28,7 @@ fn subscribers(members: &[&Applicant], topic: &str) -> Vec<usize> {
 }
 
 fn partitions(topic: &Arc<str>, size: usize) -> impl Iterator<Item = TopicPartition> {
-    (0..size as i32).map(|number| TopicPartition::new(topic.clone(), number))
+    (0..size as i32).map(move |number| TopicPartition::sharing(topic, number))
 }
 
 fn range(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {

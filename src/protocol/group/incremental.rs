@@ -145,7 +145,7 @@ impl Incremental {
             match seat.catalog.name_of(id).cloned() {
                 Some(name) => numbers
                     .iter()
-                    .for_each(|&it| seat.holdings.grant(TopicPartition::new(name.clone(), it), Some(id))),
+                    .for_each(|&it| seat.holdings.grant(TopicPartition::sharing(&name, it), Some(id))),
                 None => seat.catalog.doubt(),
             }
         }

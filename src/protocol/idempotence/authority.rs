@@ -7,14 +7,14 @@ use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::protocol::classify::{self, Action};
 use crate::protocol::routing::{Router, Target};
 use crate::protocol::{Retry, Tick};
-use crate::types::{Identity, TopicPartition, TransactionVersion};
+use crate::types::{ProducerIdentity, TopicPartition, TransactionVersion};
 use crate::wire::{Failure, InitProducerId};
 
 /// Grants the right to write, and hears what came of it. For a transactional producer this is the
 /// transaction machine, and for any other a [`SelfIssued`] identity.
 pub(crate) trait Authority {
     /// The identity under which `partition` may be written now, if it may.
-    fn admit(&mut self, tick: &mut Tick, partition: &TopicPartition) -> Option<Identity>;
+    fn admit(&mut self, tick: &mut Tick, partition: &TopicPartition) -> Option<ProducerIdentity>;
 
     /// Called for each Produce request, which it tells what transaction it belongs to.
     fn authorize_request(&mut self) -> Option<(Arc<str>, TransactionVersion)>;
@@ -34,9 +34,9 @@ pub(crate) enum Incident<'a> {
     /// Records were given up.
     Failed(&'a Error),
     /// A partition's sequences cannot go on under this identity.
-    Gap(Identity),
+    Gap(ProducerIdentity),
     /// A broker knows a newer epoch than this identity's.
-    Outdated(Identity),
+    Outdated(ProducerIdentity),
     /// A leader lacks records that were acknowledged.
     Diverged(&'a Error),
     /// The partition's topic was deleted and created again.
@@ -58,7 +58,7 @@ enum State {
     #[default]
     Missing,
     Requested,
-    Held(Identity),
+    Held(ProducerIdentity),
     Fatal(Error),
 }
 
@@ -67,7 +67,7 @@ impl SelfIssued {
         if let State::Fatal(error) = &self.state { Some(error) } else { None }
     }
 
-    pub(crate) fn held(&self) -> Option<Identity> {
+    pub(crate) fn held(&self) -> Option<ProducerIdentity> {
         if let State::Held(identity) = self.state { Some(identity) } else { None }
     }
 
@@ -88,7 +88,7 @@ impl SelfIssued {
     pub(crate) fn handle_init(
         &mut self,
         now: Instant,
-        result: Result<Result<Identity, ErrorCode>, Failure>,
+        result: Result<Result<ProducerIdentity, ErrorCode>, Failure>,
         router: &mut Router,
     ) {
         self.changed = true;
@@ -111,7 +111,7 @@ impl SelfIssued {
 }
 
 impl Authority for SelfIssued {
-    fn admit(&mut self, _: &mut Tick, _: &TopicPartition) -> Option<Identity> {
+    fn admit(&mut self, _: &mut Tick, _: &TopicPartition) -> Option<ProducerIdentity> {
         self.held()
     }
 
@@ -124,7 +124,7 @@ impl Authority for SelfIssued {
             (_, State::Fatal(_)) => return,
             (Incident::Gap(spent), &State::Held(current)) if spent == current => {
                 match current.epoch.checked_add(1) {
-                    Some(epoch) => State::Held(Identity { epoch, ..current }),
+                    Some(epoch) => State::Held(ProducerIdentity { epoch, ..current }),
                     None => State::Missing,
                 }
             }

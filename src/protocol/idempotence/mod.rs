@@ -24,7 +24,7 @@ use crate::activity::Activity;
 use crate::batch::PackedBatch;
 use crate::config::{ProducerSettings, ProducerTimeouts};
 use crate::error::Error;
-use crate::types::{BrokerId, Identity, Sequence, TopicPartition};
+use crate::types::{BrokerId, ProducerIdentity, Sequence, TopicPartition};
 use crate::wire::{Failure, Produce, ProduceBatch, Produced};
 
 /// A request takes no further batch once it has this much. Brokers accept 100 MiB.
@@ -84,7 +84,7 @@ pub(crate) struct Windows {
 struct Candidate {
     slot: usize,
     route: Route,
-    identity: Identity,
+    identity: ProducerIdentity,
     offer: Offer,
 }
 

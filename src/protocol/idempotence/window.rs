@@ -19,7 +19,7 @@ use crate::batch::{PackedBatch, Stamp};
 use crate::error::{DeliveryError, Error, ErrorKind};
 use crate::protocol::routing::Route;
 use crate::protocol::{Retry, Tick};
-use crate::types::{BrokerId, Identity, Sequence, TopicId, TopicPartition};
+use crate::types::{BrokerId, ProducerIdentity, Sequence, TopicId, TopicPartition};
 use crate::wire::ProduceBatch;
 
 /// Brokers forget an idle producer after a time of their choosing, so rule 4 applies after any pause.
@@ -169,7 +169,7 @@ impl Window {
         out.resolve(resolved);
     }
 
-    pub(super) fn open_hole(&mut self, before: usize, identity: Identity, out: &mut Outside<'_>) {
+    pub(super) fn open_hole(&mut self, before: usize, identity: ProducerIdentity, out: &mut Outside<'_>) {
         self.stamped.range_mut(before..).for_each(|it| it.standing = it.standing.max(Standing::BehindHole));
         (self.spent, self.trusted_at, self.calm_since) = (true, None, None);
         out.authority.note(Incident::Gap(identity));
@@ -215,7 +215,7 @@ impl Window {
         &self,
         now: Instant,
         leader: BrokerId,
-        identity: Identity,
+        identity: ProducerIdentity,
         limit: usize,
     ) -> Option<Offer> {
         let trusted =
@@ -252,7 +252,7 @@ impl Window {
         now: Instant,
         slot: usize,
         route: Route,
-        identity: Identity,
+        identity: ProducerIdentity,
     ) -> Option<(ProduceBatch, u32)> {
         let index = self.next_to_resend().or_else(|| self.stamp_next(identity))?;
         let paused = self.trusted_at.is_some_and(|time| now >= time + TRUST_LASTS);
@@ -273,7 +273,7 @@ impl Window {
         Some((batch, stamped.batch.count()))
     }
 
-    fn stamp_next(&mut self, identity: Identity) -> Option<usize> {
+    fn stamp_next(&mut self, identity: ProducerIdentity) -> Option<usize> {
         let Body::Packed(packed) = &self.unstamped.front()?.body else { return None };
         let packed = packed.clone();
         let ticket = self.unstamped.pop_front()?.ticket;

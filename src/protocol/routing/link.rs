@@ -225,7 +225,7 @@ impl Link {
         let accident = cause.kind() == ErrorKind::Protocol && self.malformed_in_a_row < MALFORMED_LIMIT;
         let error = cause.caused(if accident { ErrorKind::Network } else { cause.kind() }, &self.address);
         tracing::debug!(%error, "connection failed");
-        self.note(Activity::Failed(error.clone()));
+        self.note(Activity::Failed { error: error.clone() });
         self.last_activities = self.take_activities().collect();
         self.broken = None;
         finished.extend(self.connection.take().into_iter().flat_map(|connection| connection.close(&error)));

@@ -29,7 +29,7 @@ use super::routing::{Router, Target};
 use super::{Retry, Tick};
 use crate::config::ProducerTimeouts;
 use crate::error::{Error, ErrorKind};
-use crate::types::{Identity, TopicPartition, TransactionVersion};
+use crate::types::{ProducerIdentity, TopicPartition, TransactionVersion};
 use crate::wire::{
     AddOffsetsToTxn, AddPartitionsToTxn, CoordinatorKey, EndTxn, InitProducerId, Request, Transactor,
     TxnOffsetCommit,
@@ -44,7 +44,7 @@ pub(crate) struct Transactions {
     timeouts: ProducerTimeouts,
     state: State,
     /// The latest that the coordinator granted. It outlasts the states.
-    identity: Option<Identity>,
+    identity: Option<ProducerIdentity>,
     turn: u64,
     outcome: Option<Outcome>,
     awaiting_reply: bool,
@@ -57,7 +57,7 @@ pub(crate) struct Transactions {
     next_wanted: bool,
     /// The epoch after a prepared transaction of version 2. An end under version 1 would keep that epoch, and
     /// the coordinator would give its outcome to the holder of the token.
-    heir: Option<Identity>,
+    heir: Option<ProducerIdentity>,
 }
 
 impl Transactions {
@@ -372,7 +372,7 @@ impl Transactions {
 }
 
 impl Authority for Transactions {
-    fn admit(&mut self, tick: &mut Tick, partition: &TopicPartition) -> Option<Identity> {
+    fn admit(&mut self, tick: &mut Tick, partition: &TopicPartition) -> Option<ProducerIdentity> {
         let State::Open(open @ Open { doom: None, .. }) = &mut self.state else { return None };
         let registered = *open.partitions.entry(partition.clone()).or_insert_with(|| {
             open.topics.entry(partition.topic.clone()).or_default();

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorCode, ErrorKind};
 use crate::protocol::classify::{self, Action, Standing};
 use crate::protocol::offsets::Tenure;
 use crate::protocol::routing::Router;
-use crate::types::{Identity, TopicPartition, TransactionVersion};
+use crate::types::{ProducerIdentity, TopicPartition, TransactionVersion};
 use crate::wire::{CoordinatorKey, Exchange, Failure, Transactor, TxnOffsetCommit};
 
 /// Markers take less time than a timer can measure, so the first retries are paced by the round trip.
@@ -140,7 +140,7 @@ impl Transactions {
 
     fn handle_init(
         &mut self,
-        result: Result<Result<Identity, ErrorCode>, Failure>,
+        result: Result<Result<ProducerIdentity, ErrorCode>, Failure>,
         router: &Router,
     ) -> Result<(), Setback> {
         let State::Initializing(current) = self.state else { return Ok(()) };
@@ -265,7 +265,7 @@ impl Transactions {
     fn handle_end(
         &mut self,
         now: Instant,
-        result: Result<Result<Option<Identity>, ErrorCode>, Failure>,
+        result: Result<Result<Option<ProducerIdentity>, ErrorCode>, Failure>,
         router: &Router,
     ) -> Result<(), Setback> {
         let State::Ending(ending) = &mut self.state else { return Ok(()) };
@@ -321,7 +321,7 @@ impl Transactions {
         Err(setback)
     }
 
-    fn ended(&mut self, now: Instant, next: Option<Identity>, router: &Router) {
+    fn ended(&mut self, now: Instant, next: Option<ProducerIdentity>, router: &Router) {
         let State::Ending(ending) = &self.state else { return };
         let ending = ending.clone();
         match ending.purpose {

@@ -17,20 +17,20 @@ use std::time::Instant;
 
 use crate::error::{Error, ErrorKind};
 use crate::protocol::offsets::Offsets;
-use crate::types::{Identity, TopicId, TopicPartition};
+use crate::types::{ProducerIdentity, TopicId, TopicPartition};
 use crate::wire::Transactor;
 
 #[derive(Debug)]
 pub(super) enum State {
     /// With an identity, only its next epoch is wanted. Without, any predecessor is fenced.
-    Initializing(Option<Identity>),
+    Initializing(Option<ProducerIdentity>),
     Ready(Transactor),
     Open(Open),
     /// Everything is written, and whoever holds the token decides.
     Prepared(Transactor, Footprint),
     Ending(Ending),
     /// A prepared transaction has ended. With the identity that its end granted, under version 2.
-    Spent(Ending, Option<Identity>),
+    Spent(Ending, Option<ProducerIdentity>),
     Fatal(Error),
 }
 
@@ -151,7 +151,7 @@ pub(crate) struct Status {
     pub(crate) prepared: Option<Promise>,
     pub(crate) ready: bool,
     pub(crate) fatal: Option<Error>,
-    pub(crate) identity: Option<Identity>,
+    pub(crate) identity: Option<ProducerIdentity>,
     pub(crate) last_error: Option<Error>,
     /// A copy of an InitProducerId may still be on its way.
     pub(crate) stray_init: bool,

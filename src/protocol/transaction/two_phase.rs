@@ -10,7 +10,7 @@ use super::Transactions;
 use super::state::{Ending, Outcome, Promise, Purpose, Started, State};
 use crate::error::Error;
 use crate::protocol::routing::Router;
-use crate::types::{Identity, TransactionVersion};
+use crate::types::{ProducerIdentity, TransactionVersion};
 use crate::wire::Transactor;
 
 impl Transactions {
@@ -55,7 +55,12 @@ impl Transactions {
         Some(if footprint.started == Started::No { Promise::Empty } else { Promise::Open(from.clone()) })
     }
 
-    pub(super) fn prepared_one_ended(&mut self, now: Instant, ending: Ending, next: Option<Identity>) {
+    pub(super) fn prepared_one_ended(
+        &mut self,
+        now: Instant,
+        ending: Ending,
+        next: Option<ProducerIdentity>,
+    ) {
         if ending.purpose == Purpose::Confirmation {
             return self.enter(State::Initializing(Some(next.unwrap_or(ending.from.identity))));
         }

@@ -102,8 +102,8 @@ impl ClusterBuilder {
     }
 
     /// Offers one API only up to `version`. A version below the oldest one served withdraws the API.
-    pub fn max_api_version(mut self, api_key: i16, version: i16) -> Self {
-        self.settings.version_caps.insert(api_key, version);
+    pub fn max_api_version(mut self, api: impl Into<i16>, version: i16) -> Self {
+        self.settings.version_caps.insert(api.into(), version);
         self
     }
 

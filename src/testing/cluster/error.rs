@@ -9,7 +9,7 @@ pub enum ClusterError {
     Invalid(String),
     /// A broker could not listen on its socket.
     #[error("cannot listen on a loopback socket: {0}")]
-    Listen(#[source] io::Error),
+    Listen(io::Error),
     /// The cluster was started outside a tokio runtime.
     #[error("the cluster must be started inside a tokio runtime")]
     NoRuntime,

@@ -12,16 +12,26 @@ use super::builder::Settings;
 #[non_exhaustive]
 pub enum KafkaRelease {
     /// Kafka 2.5: no topic ids, and most requests in their form without tagged fields.
-    V2_5,
+    V2_5 = 205,
     /// Kafka 3.3: leaders do not verify transactional writes.
-    V3_3,
+    V3_3 = 303,
     /// Kafka 3.9: the last release without transaction version 2.
-    V3_9,
+    V3_9 = 309,
     /// Kafka 4.4, the default.
-    V4_4,
+    V4_4 = 404,
 }
 
 impl KafkaRelease {
+    /// Its place among the newest versions in [`APIS`].
+    fn column(self) -> usize {
+        match self {
+            Self::V2_5 => 0,
+            Self::V3_3 => 1,
+            Self::V3_9 => 2,
+            Self::V4_4 => 3,
+        }
+    }
+
     pub(super) fn max_transaction_version(self) -> i16 {
         if self >= Self::V4_4 { 2 } else { 1 }
     }
@@ -83,7 +93,7 @@ impl Settings {
     pub(super) fn served_versions(&self) -> impl Iterator<Item = (ApiKey, RangeInclusive<i16>)> {
         let ranges = APIS.iter().map(|&(key, oldest, newest)| {
             let cap = self.version_caps.get(&(key as i16)).copied().unwrap_or(i16::MAX);
-            (key, oldest..=newest[self.release as usize].min(cap))
+            (key, oldest..=newest[self.release.column()].min(cap))
         });
         ranges.filter(|(_, versions)| !versions.is_empty())
     }

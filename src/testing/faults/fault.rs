@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::Address;
+use crate::{Address, ErrorCode};
 
 /// What happens to one request and its reply. Faults combine with [`and`](Self::and), and the default one
 /// changes nothing.
@@ -148,19 +148,19 @@ impl Fault {
     /// the API has one for each. If the fault is narrowed to some partitions, the others are applied.
     ///
     /// A request that only reads is still passed on, which keeps fetch sessions in step.
-    pub fn error(code: i16) -> Self {
-        Self::with_error(InjectedError { code, applied: false, top_level: false })
+    pub fn error(code: impl Into<ErrorCode>) -> Self {
+        Self::with_error(InjectedError { code: code.into().number(), applied: false, top_level: false })
     }
 
     /// The broker applies the request, yet the answer is `code`.
-    pub fn error_after_applying(code: i16) -> Self {
-        Self::with_error(InjectedError { code, applied: true, top_level: false })
+    pub fn error_after_applying(code: impl Into<ErrorCode>) -> Self {
+        Self::with_error(InjectedError { code: code.into().number(), applied: true, top_level: false })
     }
 
     /// Answers with `code` for the request as a whole, where an API has both kinds of code: Fetch from
     /// version 7, Metadata from version 13, and OffsetFetch (for the group).
-    pub fn top_level_error(code: i16) -> Self {
-        Self::with_error(InjectedError { code, applied: false, top_level: true })
+    pub fn top_level_error(code: impl Into<ErrorCode>) -> Self {
+        Self::with_error(InjectedError { code: code.into().number(), applied: false, top_level: true })
     }
 
     /// Sets the reply's throttle time. The reply itself is not delayed.

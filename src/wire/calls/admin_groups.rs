@@ -133,7 +133,7 @@ impl Call for DescribeConsumerGroup {
         let members = group.members.iter().map(|member| {
             let partitions = member.assignment.topic_partitions.iter().flat_map(|topic| {
                 let name: Arc<str> = topic.topic_name.as_str().into();
-                topic.partitions.iter().map(move |&number| TopicPartition::new(name.clone(), number))
+                topic.partitions.iter().map(move |&number| TopicPartition::sharing(&name, number))
             });
             let mut assignment: Vec<_> = partitions.collect();
             assignment.sort();
@@ -232,7 +232,7 @@ impl Call for AllOffsets {
                     let position =
                         Position::new(it.committed_offset).with_leader_epoch(it.committed_leader_epoch);
                     let metadata = it.metadata.as_deref().filter(|text| !text.is_empty()).map(Arc::from);
-                    let partition = TopicPartition::new(name.clone(), it.partition_index);
+                    let partition = TopicPartition::sharing(&name, it.partition_index);
                     offsets.insert(partition, CommittedOffset { position, metadata });
                 }
             }

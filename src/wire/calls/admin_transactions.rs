@@ -14,7 +14,7 @@ use kafka_protocol::messages::{
 use super::{AdminReply, align, by_topic, only, put, response, text, topic_name};
 use crate::description::{ProducerDescription, TransactionFilter, TransactionListing};
 use crate::status::TransactionState;
-use crate::types::{Identity, TopicPartition};
+use crate::types::{ProducerIdentity, TopicPartition};
 use crate::wire::{Call, Output, WireError};
 
 /// The transactional ids that one broker coordinates, less those that the client may not describe.
@@ -36,7 +36,7 @@ impl Call for ListTransactions {
         let TransactionFilter { states, producer_ids, older_than } = &self.0;
         let request = ListTransactionsRequest::default()
             // The variants have the coordinator's names.
-            .with_state_filters(states.iter().map(|state| text(&format!("{state:?}"))).collect())
+            .with_state_filters(states.iter().map(|state| text(state.name())).collect())
             .with_producer_id_filters(producer_ids.iter().map(|&id| id.into()).collect())
             .with_duration_filter(
                 older_than.map_or(-1, |age| age.as_millis().try_into().unwrap_or(i64::MAX)),
@@ -87,7 +87,7 @@ impl Call for DescribeProducers {
         let answers = reply.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|it| {
                 let mut producers: Vec<_> = it.active_producers.iter().map(producer).collect();
-                producers.sort_by_key(ProducerDescription::identity);
+                producers.sort_by_key(|it| it.identity.producer_id);
                 let answer = AdminReply::new(it.error_code, &it.error_message, producers);
                 ((topic.name.as_str(), it.partition_index), answer)
             })
@@ -102,7 +102,7 @@ impl Call for DescribeProducers {
 
 fn producer(state: &ProducerState) -> ProducerDescription {
     ProducerDescription {
-        identity: Identity {
+        identity: ProducerIdentity {
             producer_id: state.producer_id.0,
             epoch: state.producer_epoch.try_into().unwrap_or(-1),
         },
@@ -117,7 +117,7 @@ fn producer(state: &ProducerState) -> ProducerDescription {
 #[derive(Debug)]
 pub(crate) struct WriteAbortMarker {
     pub(crate) partition: TopicPartition,
-    pub(crate) identity: Identity,
+    pub(crate) identity: ProducerIdentity,
     pub(crate) coordinator_epoch: i32,
 }
 

@@ -18,14 +18,14 @@ use kafka_protocol::messages::{
 use super::{align, by_topic, code, put, response, text, topic_name};
 use crate::error::ErrorCode;
 use crate::status::{TransactionDescription, TransactionState};
-use crate::types::{CommittedOffset, Identity, Member, TopicPartition, TransactionVersion};
+use crate::types::{CommittedOffset, Member, ProducerIdentity, TopicPartition, TransactionVersion};
 use crate::wire::{Call, Output, WireError, millis};
 
 /// The producer in whose name a request is made.
 #[derive(Clone, Debug)]
 pub(crate) struct Transactor {
     pub(crate) id: Arc<str>,
-    pub(crate) identity: Identity,
+    pub(crate) identity: ProducerIdentity,
     pub(crate) version: TransactionVersion,
 }
 
@@ -44,11 +44,11 @@ pub(crate) struct InitProducerId {
     pub(crate) transactional_id: Option<Arc<str>>,
     pub(crate) transaction_timeout: Duration,
     /// Asks for the next epoch only if this one is still current (KIP-360).
-    pub(crate) current: Option<Identity>,
+    pub(crate) current: Option<ProducerIdentity>,
 }
 
 impl Call for InitProducerId {
-    type Reply = Result<Identity, ErrorCode>;
+    type Reply = Result<ProducerIdentity, ErrorCode>;
 
     fn api_key(&self) -> i16 {
         ApiKey::InitProducerId as i16
@@ -70,7 +70,7 @@ impl Call for InitProducerId {
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<InitProducerIdResponse>(body, version)?;
         let granted = match code(reply.error_code) {
-            ErrorCode::NONE => Ok(Identity::from_wire(reply.producer_id.0, reply.producer_epoch)
+            ErrorCode::NONE => Ok(ProducerIdentity::from_wire(reply.producer_id.0, reply.producer_epoch)
                 .ok_or_else(|| WireError::new("it grants a negative producer id or epoch"))?),
             error => Err(error),
         };
@@ -223,7 +223,7 @@ pub(crate) struct EndTxn {
 
 impl Call for EndTxn {
     /// Under protocol version 2, a success carries the identity for the next transaction.
-    type Reply = Result<Option<Identity>, ErrorCode>;
+    type Reply = Result<Option<ProducerIdentity>, ErrorCode>;
 
     fn api_key(&self) -> i16 {
         ApiKey::EndTxn as i16
@@ -245,7 +245,7 @@ impl Call for EndTxn {
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<EndTxnResponse>(body, version)?;
         let ended = match code(reply.error_code) {
-            ErrorCode::NONE => Ok(Identity::from_wire(reply.producer_id.0, reply.producer_epoch)),
+            ErrorCode::NONE => Ok(ProducerIdentity::from_wire(reply.producer_id.0, reply.producer_epoch)),
             error => Err(error),
         };
         Ok((ended, reply.throttle_time_ms))
@@ -282,12 +282,12 @@ impl Call for DescribeTransaction {
             reply.transaction_states.first().ok_or_else(|| WireError::new("it describes no transaction"))?;
         let partitions = state.topics.iter().flat_map(|topic| {
             let name: Arc<str> = topic.topic.as_str().into();
-            topic.partitions.iter().map(move |&number| TopicPartition::new(name.clone(), number))
+            topic.partitions.iter().map(move |&number| TopicPartition::sharing(&name, number))
         });
         let description = match code(state.error_code) {
             ErrorCode::NONE => Ok(TransactionDescription {
                 state: TransactionState::named(&state.transaction_state),
-                identity: Identity { producer_id: state.producer_id.0, epoch: state.producer_epoch },
+                identity: ProducerIdentity { producer_id: state.producer_id.0, epoch: state.producer_epoch },
                 timeout: Duration::from_millis(state.transaction_timeout_ms.try_into().unwrap_or(0)),
                 started_at: Some(state.transaction_start_time_ms).filter(|&time| time >= 0),
                 partitions: partitions.collect(),

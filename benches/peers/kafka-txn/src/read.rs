@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use common::{Args, Meter};
-use kafka_txn::{Event, PipelineHandle, Progress, Record};
+use kafka_txn::{PipelineHandle, Progress, Record};
 
 use crate::Result;
 use crate::clients::{connect, consumer, pipeline_config};
@@ -15,7 +15,7 @@ pub async fn consume(args: &Args) -> Result {
     let (mut meter, total) = (Meter::start(), args.number("records"));
     let mut consumer = consumer(args).await?;
     while meter.records < total
-        && let Event::Records(batch) = consumer.recv().await?
+        && let Some(batch) = consumer.recv().await?
     {
         if meter.records == 0 {
             meter.connected();

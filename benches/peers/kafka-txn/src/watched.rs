@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use common::process::{cpu_seconds, memory_kb, open_sockets};
 use common::{Args, Meter};
-use kafka_txn::{Event, Record};
+use kafka_txn::Record;
 use tokio::sync::Notify;
 
 use crate::clients::{connect, consumer, pipeline_config};
@@ -73,7 +73,7 @@ pub async fn consume(args: &Args) -> Result {
             event = consumer.recv() => event?,
             () = watch.end.notified() => break,
         };
-        let Event::Records(batch) = event else { continue };
+        let Some(batch) = event else { continue };
         for record in &batch {
             meter.count(record.key().ok_or("a key")?, record.value().ok_or("a value")?);
             watch.count().await;

@@ -15,7 +15,7 @@ pub(super) struct Member {
     /// Held, and not yet given to the program.
     gained: BTreeSet<TopicPartition>,
     /// The member id and the generation of the last announcement.
-    pub(super) announced_in: Option<(String, i32)>,
+    pub(super) announced_in: Option<kafka_txn::Membership>,
     /// No further event is taken while there is one, so the program's commits count under the old assignment.
     pub(super) departure: Option<Departure>,
     pub(super) is_quitting: bool,
@@ -82,10 +82,11 @@ impl Member {
 
     fn has_share_to_announce(&self) -> bool {
         // A member's epoch under KIP-848 also rises when nothing changes for it.
-        let is_new =
-            |now: &(String, i32)| self.announced_in.as_ref().is_none_or(|it| self.is_classic && it != now);
+        let is_new = |now: &kafka_txn::Membership| {
+            self.announced_in.as_ref().is_none_or(|it| self.is_classic && it != now)
+        };
         !self.is_quitting
-            && self.consumer.is_settled()
+            && self.consumer.is_stable()
             && (!self.gained.is_empty() || self.consumer.membership().is_some_and(|now| is_new(&now)))
     }
 

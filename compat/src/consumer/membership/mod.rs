@@ -194,7 +194,7 @@ impl Group {
     }
 
     pub(super) fn member_id(&self) -> Option<String> {
-        self.member.as_ref()?.consumer.membership().map(|(id, _)| id)
+        self.member.as_ref()?.consumer.membership().map(|it| it.member_id().to_owned())
     }
 
     pub(super) fn holds_any(&self) -> bool {
@@ -228,7 +228,7 @@ impl Group {
     /// What a transaction's offsets are added to.
     pub(super) fn no_offsets(&self) -> GroupOffsets {
         let tied = self.committer().map(|member| member.consumer.offsets_at([]));
-        tied.or_else(|| self.former.clone()).unwrap_or_else(|| GroupOffsets::new(&self.id))
+        tied.or_else(|| self.former.clone()).unwrap_or_else(|| GroupOffsets::without_member(&self.id))
     }
 
     /// An error names no partition, and these may be the offsets of many calls. So whatever a broker may refuse for
@@ -242,7 +242,7 @@ impl Group {
                 .collect()
         };
         let Some(member) = self.committer() else {
-            let (cluster, none) = (self.link.cluster.clone(), GroupOffsets::new(&self.id));
+            let (cluster, none) = (self.link.cluster.clone(), GroupOffsets::without_member(&self.id));
             return Box::pin(async move {
                 let commit = |marks: &Marks| cluster.commit_offsets(add_to(none.clone(), marks));
                 match commit(&marks).await {
@@ -272,7 +272,7 @@ impl Group {
         let (state, join_state) = match &self.member {
             None => ("init", "init"),
             Some(member) if member.departure.is_some() => ("up", "wait-unassign-call"),
-            Some(member) if member.consumer.is_settled() => ("up", "steady"),
+            Some(member) if member.consumer.is_stable() => ("up", "steady"),
             Some(member) if member.consumer.membership().is_some() => ("up", "wait-join"),
             Some(_) => ("wait-coord", "wait-join"),
         };

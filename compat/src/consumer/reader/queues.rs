@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use kafka_txn::{ErrorKind, Event, OwnedRecord, TopicPartition};
+use kafka_txn::{ErrorKind, OwnedRecord, TopicPartition};
 
 use super::partition::{Item, Start};
 use super::{Code, Reader};
@@ -156,7 +156,7 @@ impl Reader {
         loop {
             let has_room = |key: &TopicPartition| self.split.get(key).unwrap_or(&self.main).items.is_empty();
             match self.fetcher.poll_recv(&mut Context::from_waker(&self.waker), has_room) {
-                Poll::Ready(Ok(Event::Records(batch))) => {
+                Poll::Ready(Ok(Some(batch))) => {
                     let Some(&place) = self.places.get(batch.partition()) else { continue };
                     self.partitions[place].items += 1;
                     self.queue_of(place).push(Item::Records(place, batch));

@@ -1,7 +1,7 @@
 //! The two ways into [`kafka_txn`]'s batches, under one type.
 
 use futures_util::FutureExt;
-use kafka_txn::{Delivery, Error, Producer, ProducerStats, Record, Topic, Writer};
+use kafka_txn::{Delivery, Error, Producer, ProducerStats, Record, Topic, TrySendError, Writer};
 
 #[derive(Clone)]
 pub(in crate::producer) enum Inlet {
@@ -12,7 +12,7 @@ pub(in crate::producer) enum Inlet {
 
 impl Inlet {
     #[inline]
-    pub(super) fn try_send(&self, topic: &Topic, record: Record<'_>) -> Result<Option<Delivery>, Error> {
+    pub(super) fn try_send(&self, topic: &Topic, record: Record<'_>) -> Result<Delivery, TrySendError> {
         match self {
             Self::Plain(producer) => producer.try_send(topic, record),
             Self::Transactional(writer) => writer.try_send(topic, record),

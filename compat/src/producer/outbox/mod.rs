@@ -22,6 +22,7 @@ use std::time::Duration;
 use backlog::Waiting;
 use event_listener::Event;
 pub(super) use inlet::Inlet;
+use kafka_txn::TrySendError::{Refused, WouldBlock};
 use kafka_txn::{Delivery, ErrorKind, Partitioner, Record, Topic};
 pub(super) use lanes::Report;
 use lanes::{Lane, Pending, Signal};
@@ -257,12 +258,12 @@ impl Outbox {
         record = draft.key.map_or(record, |key| record.key(key));
         record = partition.map_or(record, |number| record.partition(number));
         match (inlet.try_send(topic, record), inlet) {
-            (Ok(Some(delivery)), _) => Ok(Some(delivery)),
-            (Ok(None), _) if partition >= Some(topic.partition_count()) => Err(Code::UnknownPartition),
-            (Ok(None), _) => Err(Code::QueueFull),
+            (Ok(delivery), _) => Ok(Some(delivery)),
+            (Err(WouldBlock), _) if partition >= Some(topic.partition_count()) => Err(Code::UnknownPartition),
+            (Err(WouldBlock), _) => Err(Code::QueueFull),
             // The record has been checked, so it is the transaction or the producer that has ended.
-            (Err(_), Inlet::Transactional(_)) => Err(Code::State),
-            (Err(error), Inlet::Plain(_)) => {
+            (Err(Refused(_)), Inlet::Transactional(_)) => Err(Code::State),
+            (Err(Refused(error)), Inlet::Plain(_)) => {
                 self.link.events.set_fatal(code_of(&error), error);
                 Err(Code::Fatal)
             }

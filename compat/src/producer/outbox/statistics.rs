@@ -28,7 +28,8 @@ impl Outbox {
                 state.set(outbox.link.events.fatal().map_or(name, |_| "FatalError")).get();
             let (txn_state, txn_stateage) =
                 transaction.as_ref().map_or(("Init".to_owned(), 0), |it| it.state.get());
-            let (producer_id, producer_epoch) = identity.map_or((-1, -1), |(id, epoch)| (id, epoch.into()));
+            let (producer_id, producer_epoch) =
+                identity.map_or((-1, -1), |it| (it.producer_id, it.epoch.into()));
             report.eos = (is_idempotent || transaction.is_some()).then(|| ExactlyOnceSemantics {
                 txn_may_enq: txn_state == "InTransaction",
                 idemp_state,
@@ -43,7 +44,7 @@ impl Outbox {
     }
 
     /// Returns the producer id and the epoch, if there are any.
-    fn contribute(&self, report: &mut Statistics) -> Option<(i64, i16)> {
+    fn contribute(&self, report: &mut Statistics) -> Option<kafka_txn::ProducerIdentity> {
         let state = lock(&self.state);
         (report.msg_cnt, report.msg_size) = (state.records as u64, state.bytes as u64);
         (report.msg_max, report.msg_size_max) = (self.limits.records as u64, self.limits.bytes as u64);

@@ -126,7 +126,7 @@ impl Connection {
         if properties.get("bootstrap.servers").is_none() {
             return Err("name a broker with -b HOST:PORT or -X bootstrap.servers".into());
         }
-        properties.check_client()?;
+        properties.validate_client()?;
         Ok(properties)
     }
 }

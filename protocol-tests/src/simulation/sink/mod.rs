@@ -12,7 +12,7 @@ use std::time::Duration;
 use engine::Engine;
 use fastrand::Rng;
 use kafka_txn::testing::{Cluster, Fault, Faults};
-use kafka_txn::{Client, ConsumerConfig, Error, Event, Start};
+use kafka_txn::{Client, ConsumerConfig, Error, Start};
 use tokio::time::{sleep, timeout};
 use world::{INPUTS, Life, OUTPUT, World};
 
@@ -178,7 +178,7 @@ async fn read_output(cluster: &Cluster) -> Result<Vec<u64>, Error> {
     consumer.assign_topic(OUTPUT, Start::Beginning).await?;
     consumer.stop_at_current_end().await?;
     let mut inputs = Vec::new();
-    while let Event::Records(batch) = consumer.recv().await? {
+    while let Some(batch) = consumer.recv().await? {
         let values = batch.iter().map(|record| String::from_utf8_lossy(record.value().unwrap_or_default()));
         inputs.extend(
             values.map(|value| value.split(' ').next().and_then(|it| it.parse().ok()).unwrap_or(INPUTS)),

@@ -104,7 +104,7 @@ async fn bad_settings_are_named() {
             Cluster::builder().consumer_session_timeout(Duration::from_millis(500)),
             "below the session timeout",
         ),
-        (Cluster::builder().max_api_version(999, 0), "API key 999"),
+        (Cluster::builder().max_api_version(999_i16, 0), "API key 999"),
         (Cluster::builder().random_marker_delay(Duration::MAX..=Duration::ZERO), "is empty"),
     ];
     for (builder, expected) in cases {

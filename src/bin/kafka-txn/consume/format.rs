@@ -72,7 +72,7 @@ impl Format {
                 Piece::Topic => buffer.extend_from_slice(record.partition().topic().as_bytes()),
                 Piece::Partition => append(buffer, record.partition().partition()),
                 Piece::Offset => append(buffer, record.offset()),
-                Piece::Timestamp => append(buffer, record.timestamp()),
+                Piece::Timestamp => append(buffer, record.timestamp().unwrap_or(-1)),
                 Piece::Key => data(buffer, record.key().unwrap_or_default()),
                 Piece::KeySize => append(buffer, size(record.key())),
                 Piece::Value => data(buffer, record.value().unwrap_or_default()),

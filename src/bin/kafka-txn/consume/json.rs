@@ -12,7 +12,7 @@ type Field<'a> = Option<&'a [u8]>;
 
 pub(super) fn append_record(buffer: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
     let (topic, partition) = (record.partition().topic(), record.partition().partition());
-    let (offset, time) = (record.offset(), record.timestamp());
+    let (offset, time) = (record.offset(), record.timestamp().unwrap_or(-1));
     let clock = match record.timestamp_type() {
         TimestampType::CreateTime => "create",
         TimestampType::LogAppendTime => "logappend",

@@ -8,7 +8,7 @@ use std::io::IsTerminal;
 use clap::Args;
 use format::Format;
 use futures::FutureExt;
-use kafka_txn::{Consumer, ConsumerConfig, Event, Properties, Start};
+use kafka_txn::{Consumer, ConsumerConfig, Properties, Start};
 
 use crate::escape::Separator;
 use crate::failure::Failure;
@@ -129,7 +129,7 @@ async fn print(
             }
         };
         // The consumer retries passing faults itself, and reports only those that have lasted.
-        let Event::Records(batch) = event.ok_or(Halt::Signal)?? else { break };
+        let Some(batch) = event.ok_or(Halt::Signal)?? else { break };
         for record in batch.iter().take(remaining.try_into().unwrap_or(usize::MAX)) {
             match options.json {
                 true => json::append_record(&mut output.buffer, &record),

@@ -1,7 +1,7 @@
 //! `txn hanging`: transactions that hold readers back, and that nobody will end.
 
 use clap::Args;
-use kafka_txn::{Client, HangingTransaction, TopicPartition};
+use kafka_txn::{Client, HangingTransaction, ProducerIdentity, TopicPartition};
 use serde_json::{Value, json};
 
 use super::show::name;
@@ -91,7 +91,8 @@ async fn abort(client: &Client, transaction: &HangingTransaction, stop: &Stop) -
 }
 
 fn row(transaction: &HangingTransaction, state: &str) -> [Value; 8] {
-    let (partition, (producer_id, epoch)) = (transaction.partition(), transaction.producer().identity());
+    let (partition, ProducerIdentity { producer_id, epoch }) =
+        (transaction.partition(), transaction.producer().identity());
     let (id, owner) = transaction.owner().unzip();
     [
         json!(partition.topic()),

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use kafka_txn::{TransactionFilter, TransactionState};
+use kafka_txn::{ProducerIdentity, TransactionFilter, TransactionState};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -76,7 +76,7 @@ pub(super) async fn describe(
         let described = described.map_err(Failure::at_start)?.ok_or_else(|| {
             Failure::failed(format_args!("no coordinator knows the transactional id `{id}`"))
         })?;
-        let (producer_id, epoch) = described.identity();
+        let ProducerIdentity { producer_id, epoch } = described.identity();
         let began = described.started_at().filter(|_| described.state() == TransactionState::Ongoing);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let fields = [
@@ -96,7 +96,7 @@ pub(super) async fn describe(
 }
 
 pub(super) fn name(state: TransactionState) -> Value {
-    format!("{state:?}").into()
+    state.name().into()
 }
 
 fn state(text: &str) -> Result<TransactionState, String> {
@@ -104,6 +104,6 @@ fn state(text: &str) -> Result<TransactionState, String> {
     let states =
         [Empty, Ongoing, PrepareCommit, PrepareAbort, CompleteCommit, CompleteAbort, PrepareEpochFence, Dead];
     let is_named =
-        |state: &TransactionState| format!("{state:?}").eq_ignore_ascii_case(&text.replace(['-', '_'], ""));
+        |state: &TransactionState| state.name().eq_ignore_ascii_case(&text.replace(['-', '_'], ""));
     states.into_iter().find(is_named).ok_or_else(|| format!("the states are {states:?}"))
 }

@@ -14,7 +14,7 @@ use crate::batch::{BatchBuilder, Codecs, RawBatch, Scratch, Stamp, payload_bytes
 use crate::captured::{self, list, number};
 use crate::config::Compression;
 use crate::record::Record;
-use crate::types::{Identity, Position, Sequence};
+use crate::types::{Position, ProducerIdentity, Sequence};
 use crate::wire::AbortedTransaction;
 
 /// The offsets that a reader at `start` gets from a reply that reaches the last stable offset, and where
@@ -84,8 +84,10 @@ fn store(steps: &[(i64, Step, i64)]) -> Vec<Stored> {
             builder.append(&mut body, &record, payload_bytes(&record), 0);
         }
         let batch = builder.finish(body.into(), Compression::None);
-        let stamp =
-            Stamp { identity: Identity { producer_id: producer, epoch }, sequence: Sequence::default() };
+        let stamp = Stamp {
+            identity: ProducerIdentity { producer_id: producer, epoch },
+            sequence: Sequence::default(),
+        };
         let mut bytes = [&batch.header(stamp, !matches!(step, Step::Plain(_)))[..], batch.body()].concat();
         let offsets = end + gap..end + gap + count;
         end = offsets.end;

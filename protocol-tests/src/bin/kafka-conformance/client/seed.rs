@@ -71,8 +71,8 @@ impl<'a> Author<'a> {
     }
 
     pub(super) async fn begin(self) -> Checked<Draft<'a>> {
-        let name = format!("the transaction of pid={}", self.producer.identity().0);
-        let transaction = self.producer.begin_owned().await.map_err(|(_, error)| hitch(error))?;
+        let name = format!("the transaction of pid={}", self.producer.identity().producer_id);
+        let transaction = self.producer.begin_owned().await.map_err(hitch)?;
         let noted = self.history.transaction();
         Ok(Draft { stage: self.stage, name, transaction, history: (self.history, noted) })
     }

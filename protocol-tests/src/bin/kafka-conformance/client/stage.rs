@@ -47,7 +47,7 @@ pub(super) struct Topic {
 
 impl Topic {
     pub(super) fn all(&self) -> Vec<TopicPartition> {
-        (0..self.partitions).map(|partition| TopicPartition::new(&*self.name, partition)).collect()
+        (0..self.partitions).map(|partition| TopicPartition::new(&self.name, partition)).collect()
     }
 }
 

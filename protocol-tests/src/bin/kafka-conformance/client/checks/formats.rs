@@ -84,7 +84,7 @@ fn fields_of(record: &OwnedRecord) -> Value {
     let (record, text) = (record.get(), String::from_utf8_lossy);
     let headers: Vec<_> = record.headers().iter().map(|it| (text(it.name()), it.value().map(text))).collect();
     let (key, value) = (record.key().map(text), record.value().map(text));
-    json!({"key": key, "value": value, "headers": headers, "timestamp": record.timestamp()})
+    json!({"key": key, "value": value, "headers": headers, "timestamp": record.timestamp().unwrap_or(-1)})
 }
 
 fn compare(how: &str, wanted: &[Value], actual: &[Value]) -> Checked {

@@ -49,12 +49,12 @@ pub(super) fn all() -> Vec<Check<Body>> {
 
 /// The broker answers with `code` and applies nothing.
 fn refusal(code: ErrorCode) -> Fault {
-    Fault::error(code.number())
+    Fault::error(code)
 }
 
 /// The broker applies the request and still answers with `code`.
 fn applied_but(code: ErrorCode) -> Fault {
-    Fault::error_after_applying(code.number())
+    Fault::error_after_applying(code)
 }
 
 /// Keeps the faults up until the client gives its `work` up, or its hasty timeouts are well past. A client may
