@@ -40,6 +40,11 @@ impl fmt::Display for Address {
     }
 }
 
+/// A list of addresses as `Debug` may show it. A login, or a property that ran into it, may hold a password.
+pub(crate) fn safe_to_show(list: &str) -> &str {
+    if list.contains(['@', '=']) { "(hidden)" } else { list }
+}
+
 /// Reads `host:port`, `[ipv6]:port`, or a host alone, which means port 9092.
 impl FromStr for Address {
     type Err = Error;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Client, Inner};
 use crate::activity::Activity;
-use crate::address::Address;
+use crate::address::{Address, safe_to_show};
 use crate::config::{ClientSettings, Sasl};
 use crate::driver::control::Control;
 use crate::driver::{Environment, Nature};
@@ -214,7 +214,7 @@ impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { bootstrap, settings, sasl, .. } = self;
         f.debug_struct("ClientBuilder")
-            .field("bootstrap", bootstrap)
+            .field("bootstrap", &bootstrap.iter().map(|list| safe_to_show(list)).collect::<Vec<_>>())
             .field("settings", settings)
             .field("sasl", sasl)
             .finish_non_exhaustive()
@@ -239,6 +239,9 @@ mod tests {
         for list in ["me:hunter2@a:1", "kafka://me:hunter2,x@a:1", "a:1,sasl.password=hunter2"] {
             let error = Client::builder([list]).seeds().unwrap_err().to_string();
             assert!(error.contains("sasl.password") && !error.contains("hunter2"), "{error}");
+            let properties = crate::Properties::parse([format!("bootstrap.servers={list}")]).unwrap();
+            let shown = format!("{:?} {properties:?}", Client::builder([list]));
+            assert!(!shown.contains("hunter2"), "{shown}");
         }
     }
 }

@@ -11,6 +11,12 @@ use crate::transaction::{Fate, Held, PreparedToken};
 use crate::types::TransactionVersion;
 use crate::wire::{CoordinatorKey, EndTxn, Transactor};
 
+enum Ended {
+    AsWanted,
+    /// With the coordinator's refusal.
+    Otherwise(Error),
+}
+
 impl Client {
     /// Commits a prepared transaction, from any process. `Ok` means that it is committed, now or earlier, so
     /// repeating this is safe. It never touches another transaction.
@@ -18,27 +24,36 @@ impl Client {
     /// Call it before building a producer with the token's transactional id, which would abort the transaction.
     /// It keeps trying for the [operation timeout](crate::ClientBuilder::operation_timeout).
     pub async fn commit_prepared(&self, token: &PreparedToken) -> Result<(), PreparedCommitError> {
-        let contradiction =
-            self.end_prepared(token, Fate::Committed).await.map_err(PreparedCommitError::Unknown)?;
-        contradiction.map_err(PreparedCommitError::Lost)
+        match self.end_prepared(token, Fate::Committed).await.map_err(PreparedCommitError::Unknown)? {
+            Ended::AsWanted => Ok(()),
+            Ended::Otherwise(refusal) => {
+                Err(PreparedCommitError::Lost(refusal.context("it timed out or was aborted")))
+            }
+        }
     }
 
     /// Aborts a prepared transaction, from any process. `Ok` means that it is aborted, now or earlier, so repeating
     /// this is safe. It never touches another transaction.
     pub async fn abort_prepared(&self, token: &PreparedToken) -> Result<(), PreparedAbortError> {
-        let contradiction =
-            self.end_prepared(token, Fate::Aborted).await.map_err(PreparedAbortError::Unknown)?;
-        contradiction.map_err(PreparedAbortError::Committed)
+        match self.end_prepared(token, Fate::Aborted).await.map_err(PreparedAbortError::Unknown)? {
+            Ended::AsWanted => Ok(()),
+            Ended::Otherwise(refusal) => Err(PreparedAbortError::Committed(refusal)),
+        }
     }
 
-    pub(crate) fn known_cluster_id(&self) -> Option<String> {
-        self.0.control.cluster().id
+    /// A client that connected lazily may not have seen any metadata yet.
+    pub(crate) async fn cluster_id(&self) -> Result<Option<String>, Error> {
+        match self.0.control.cluster().id {
+            None => Ok(self.retrying("no metadata came", || self.metadata(Vec::new())).await?.cluster_id),
+            known => Ok(known),
+        }
     }
 
-    /// The outer error is why the fate is unknown, and the inner one says that it is not the `wanted` one.
-    async fn end_prepared(&self, token: &PreparedToken, wanted: Fate) -> Result<Result<(), Error>, Error> {
-        let (id, Some(held)) = (token.transactional_id(), &token.held) else { return Ok(Ok(())) };
-        if let (Some(theirs), Some(ours)) = (&held.cluster, self.known_cluster_id())
+    /// The error is why the fate is unknown.
+    async fn end_prepared(&self, token: &PreparedToken, wanted: Fate) -> Result<Ended, Error> {
+        let (id, Some(held)) = (token.transactional_id(), &token.held) else { return Ok(Ended::AsWanted) };
+        if let Some(theirs) = &held.cluster
+            && let Some(ours) = self.cluster_id().await?
             && *theirs != ours
         {
             let why =
@@ -47,7 +62,7 @@ impl Client {
         }
         let from = held.transactor(id);
         let Some(refusal) = self.repeat_end(&from, wanted == Fate::Committed).await? else {
-            return Ok(Ok(()));
+            return Ok(Ended::AsWanted);
         };
         let latest = match self.describe_transaction(id).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => None,
@@ -65,13 +80,10 @@ impl Client {
             let forgotten =
                 || refusal.context("the transactional id has been used again or has expired since");
             if self.investigate(held, latest).await?.ok_or_else(forgotten)? == wanted {
-                return Ok(Ok(()));
+                return Ok(Ended::AsWanted);
             }
         }
-        Ok(Err(match wanted {
-            Fate::Committed => refusal.context("it timed out or was aborted"),
-            Fate::Aborted => refusal,
-        }))
+        Ok(Ended::Otherwise(refusal))
     }
 
     /// Returns the refusal if the transaction is no longer open, and the coordinator does not confirm the decision.

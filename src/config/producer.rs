@@ -134,6 +134,14 @@ impl ProducerConfig {
         *self.transaction_timeout.get_or_insert(least.max(default))
     }
 
+    fn buffer_limit(&self) -> usize {
+        self.buffer_bytes.unwrap_or(self.max_record_bytes.unwrap_or(0).saturating_mul(2).max(32 * MIB))
+    }
+
+    pub(crate) fn record_limit(&self) -> usize {
+        self.max_record_bytes.unwrap_or(self.buffer_limit().clamp(1, MIB))
+    }
+
     pub(crate) fn resolve(
         &self,
         client: &ClientSettings,
@@ -144,9 +152,7 @@ impl ProducerConfig {
         let in_flight = self.max_in_flight.unwrap_or(5);
         check("the number of batches in flight", in_flight, 1..=5)?;
 
-        let buffer =
-            self.buffer_bytes.unwrap_or(self.max_record_bytes.unwrap_or(0).saturating_mul(2).max(32 * MIB));
-        let record = self.max_record_bytes.unwrap_or(buffer.clamp(1, MIB));
+        let (buffer, record) = (self.buffer_limit(), self.record_limit());
         let batch = self.batch_bytes.unwrap_or(1_000_000);
         check("the record size limit", record, 1..=GIB / 2)?;
         check("the buffer size", buffer, 1024..=usize::MAX >> 4)?;

@@ -161,10 +161,10 @@ impl Audit {
             partition: partition.clone(),
             topic_id: client.describe_topic(partition.topic()).await?.id(),
         };
-        let (stored, committed) = match settings.state_bytes {
-            Some(bytes) => {
+        let (stored, committed) = match Budget::of(&settings) {
+            Some(budget) => {
                 let changelog = Changelog::new(&settings, source.clone())?;
-                let (state, position) = changelog.restore(&client, Budget::new(bytes), |_| ()).await?;
+                let (state, position) = changelog.restore(&client, budget, |_| ()).await?;
                 (Some(state), position)
             }
             None => (
@@ -185,7 +185,7 @@ impl Audit {
         let mut consumer = client.consumer(settings.member.consumer.clone())?;
         consumer.assign(partition.clone(), start)?;
         consumer.stop_at(&partition, Some(range.end.min(committed)))?;
-        let state = State::new(settings.state_bytes.map(Budget::new));
+        let state = State::new(Budget::of(&settings));
         let (mut effects, mut writers) =
             (Effects::new(source, state, settings.max_output_bytes), BTreeMap::new());
         while let Some(batch) = consumer.recv().await? {

@@ -48,14 +48,24 @@ impl Effects {
 
     /// Adds a record to the output. Without a timestamp of its own it gets the [input's](Self::event_time).
     #[inline]
-    pub fn send(&mut self, topic: &str, mut record: Record<'_>) {
-        let (now, from) = (self.buffer.mark(), self.current.outputs_from);
-        if now.size() - from.size() > self.max_output_bytes {
-            self.current.has_overflowed = true;
-            return;
+    pub fn send(&mut self, topic: &str, record: Record<'_>) {
+        if !self.current.has_overflowed {
+            self.push(topic, record);
+            let bytes = self.buffer.mark().size() - self.current.outputs_from.size();
+            self.current.has_overflowed = bytes > self.max_output_bytes;
         }
+    }
+
+    #[inline]
+    fn push(&mut self, topic: &str, mut record: Record<'_>) {
         record.timestamp = record.timestamp.or(self.current.time);
-        self.buffer.push(topic, record, self.current.offset, (now.entries - from.entries) as u32);
+        self.buffer.push(topic, record, self.current.offset, self.outputs());
+    }
+
+    /// How many the current record has had.
+    #[inline]
+    fn outputs(&self) -> u32 {
+        (self.buffer.mark().entries - self.current.outputs_from.entries) as u32
     }
 
     /// The partition's state. Using it stops a pipeline that has [none](crate::PipelineConfig::state).
@@ -77,8 +87,7 @@ impl Effects {
 
     /// The id that the next output will have. Two calls with no output between them give the same one.
     pub fn next_output_id(&self) -> OutputId {
-        let index = (self.buffer.mark().entries - self.current.outputs_from.entries) as u32;
-        OutputId { source: self.buffer.source.clone(), offset: self.current.offset, index }
+        OutputId { source: self.buffer.source.clone(), offset: self.current.offset, index: self.outputs() }
     }
 
     #[inline]
@@ -130,7 +139,8 @@ impl Effects {
             Header::new("dead-letter.reason", &reason),
         ];
         let headers: Vec<_> = record.headers().iter().chain(added).collect();
-        self.send(topic, record.to_record().headers(&headers));
+        // The limit is on what the processor sends.
+        self.push(topic, record.to_record().headers(&headers));
     }
 
     /// The memory that is held until the next checkpoint.

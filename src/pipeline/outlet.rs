@@ -38,7 +38,7 @@ impl Outlet {
     }
 
     /// Sends what is in `buffer` from `index` on. After an error the next checkpoint fails too, since the
-    /// transaction is doomed or the scope has counted it.
+    /// transaction is doomed or the scope has counted it, with the outputs that were to follow.
     pub(super) async fn drain(
         &mut self,
         buffer: &mut Buffer,
@@ -54,8 +54,11 @@ impl Outlet {
                 (Some(Some(topic)), Self::Producer(_, scope)) => scope.send(topic, record).await,
                 _ => Box::pin(self.send_by_name(output, handles)).await,
             };
-            if sent.is_err() {
-                result = sent;
+            if let Err(error) = sent {
+                if let Self::Producer(_, scope) = self {
+                    scope.count_refused(&error, (buffer.mark().entries - index) as u64);
+                }
+                result = Err(error);
                 break;
             }
         }

@@ -32,9 +32,7 @@ impl Scope {
     /// As [`Producer::send`]. An error here is also counted by [`finish`](Self::finish).
     pub async fn send(&mut self, topic: &(impl AsTopic + ?Sized), record: Record<'_>) -> Result<(), Error> {
         let sent = self.producer.shared().send(0, topic.destination().0, record).await;
-        let Appended { batch, place, .. } = sent.inspect_err(|error| {
-            Undelivered::add(&mut self.refusals, &DeliveryError::NotWritten(error.clone()), 1)
-        })?;
+        let Appended { batch, place, .. } = sent.inspect_err(|error| self.count_refused(error, 1))?;
         let index = place.index();
         let (_, runs) =
             self.batches.entry(batch.cell.batch).or_insert_with(|| (batch.cell.clone(), Vec::new()));
@@ -44,6 +42,10 @@ impl Scope {
         }
         self.collect_resolved();
         Ok(())
+    }
+
+    pub(crate) fn count_refused(&mut self, cause: &Error, records: u64) {
+        Undelivered::add(&mut self.refusals, &DeliveryError::NotWritten(cause.clone()), records);
     }
 
     /// Sends without lingering, and waits for this scope's records only.

@@ -21,6 +21,7 @@ use table::{OF_THE_REGISTRY, Row, TABLE};
 use unknown::{shown, unknown};
 use value::{Kind, Scope, Setting};
 
+use crate::address::safe_to_show;
 use crate::client::{Client, ClientBuilder};
 use crate::config::{ConsumerConfig, ProducerConfig, Secret};
 #[cfg(feature = "groups")]
@@ -197,7 +198,11 @@ impl fmt::Debug for Properties {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut map = f.debug_map();
         for Entry { row, name, text, .. } in &self.0 {
-            map.entry(name, if matches!(row.kind, Kind::Secret) { &Secret(()) } else { text });
+            match row.kind {
+                Kind::Secret => map.entry(name, &Secret(())),
+                _ if row.names.contains(&"bootstrap.servers") => map.entry(name, &safe_to_show(text)),
+                _ => map.entry(name, text),
+            };
         }
         map.finish()
     }

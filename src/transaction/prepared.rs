@@ -135,8 +135,8 @@ impl TransactionalProducer {
         let held = match self.promise().await? {
             Promise::Empty => None,
             Promise::Open(from) => Some(Held {
+                cluster: self.client.cluster_id().await?,
                 started_at: self.confirm_open(from.identity).await?,
-                cluster: self.client.known_cluster_id(),
                 identity: from.identity,
                 version: from.version,
                 witness,

@@ -160,6 +160,33 @@ async fn one_record_cannot_fill_the_memory_with_output() {
 }
 
 #[tokio::test]
+async fn the_limit_on_output_counts_the_last_output_and_no_dead_letter() {
+    let rig = Rig::new(1).await;
+    rig.write(0..1).await;
+    let limited = || to_the_end().max_output_bytes(1);
+    failed(rig.copy(limited()).await, Kind::Stopped, "exceeds the limit of 1 bytes");
+    let config = limited().on_reject(OnReject::DeadLetter(rig.output.clone()));
+    rig.run(config, async |_, _| Err(ProcessError::reject("bad"))).await.unwrap();
+    rig.assert_copied(0..1).await;
+}
+
+#[tokio::test]
+async fn outputs_behind_a_refused_one_count_as_abandoned() {
+    let rig = Rig::new(1).await;
+    rig.write(0..1).await;
+    let pipeline = rig.pipeline(to_the_end().guarantee(Guarantee::AtMostOnce)).await;
+    let handle = pipeline.handle();
+    let running = pipeline.run(async |record, effects| {
+        for topic in [&rig.output, "no topic", &rig.output, &rig.output] {
+            effects.send(topic, record.to_record());
+        }
+        Ok(())
+    });
+    failed(running.await, Kind::Config, "invalid topic name");
+    assert_eq!((handle.progress().abandoned, rig.copied().await), (3, vec![0]));
+}
+
+#[tokio::test]
 async fn a_refusal_that_keeps_coming_ends_the_run() {
     let rig = Rig::new(1).await;
     rig.write(0..3).await;

@@ -231,6 +231,19 @@ async fn state_over_its_budget_stops_the_pipeline_whether_it_grows_or_is_restore
 }
 
 #[tokio::test]
+async fn an_entry_that_no_changelog_record_can_hold_stops_the_pipeline_at_its_input() {
+    let rig = Rig::new(1).await;
+    rig.write(0..5).await;
+    let config = to_the_end().state(BUDGET).producer(kafka_txn::ProducerConfig::new().max_record_bytes(1000));
+    let grow = async |record: ConsumedRecord<'_>, effects: &mut Effects| {
+        effects.state().put("k", vec![0; 989 + record.offset() as usize]);
+        Ok(())
+    };
+    let error = failed(rig.run(config, grow).await, Kind::State, "993 bytes");
+    assert_eq!((error.input().map(|(_, offset)| offset), rig.offset(0).await), (Some(3), Some(3)));
+}
+
+#[tokio::test]
 async fn a_changelog_that_cannot_be_trusted_is_an_error_and_nothing_changes() {
     type Bytes = &'static [u8];
     let harms: [(Bytes, Option<Bytes>, &str); 5] = [

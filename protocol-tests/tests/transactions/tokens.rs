@@ -43,7 +43,7 @@ async fn prepare(rig: &Rig, producer: &mut TransactionalProducer, value: &str) -
 /// Prepares in a process that is then killed.
 async fn prepare_and_crash(rig: &Rig, value: &str) -> String {
     let process = rig.faults.connector(TcpConnector::default());
-    let client = Client::builder([&rig.bootstrap]).connector(process.clone()).connect().await.unwrap();
+    let client = Client::builder([&rig.bootstrap]).connector(process.clone()).connect_lazily().await.unwrap();
     let config = ProducerConfig::new().transaction_timeout(Duration::from_secs(600));
     let mut producer = client.transactional_producer(&rig.id, config).await.unwrap();
     let token = prepare(rig, &mut producer, value).await;
@@ -256,8 +256,9 @@ async fn a_token_does_nothing_on_another_cluster() {
     let rig = Rig::on(Bed::start().await).await;
     let token: PreparedToken = prepare_and_crash(&rig, "kept").await.parse().unwrap();
     rig.faults.on(Api::Metadata).inject(Fault::cluster_id("another"));
-    let error = rig.client().await.abort_prepared(&token).await.unwrap_err();
-    assert_eq!(error.cause().kind(), ErrorKind::Config);
+    for client in [rig.client().await, rig.builder().connect_lazily().await.unwrap()] {
+        assert_eq!(client.abort_prepared(&token).await.unwrap_err().cause().kind(), ErrorKind::Config);
+    }
     rig.direct.commit_prepared(&token).await.unwrap();
 }
 

@@ -130,6 +130,15 @@ impl Gate {
         Ok(())
     }
 
+    /// A sender that tries again and again, and never lets the driver run, asks only once.
+    pub(super) fn want(&self, turn: Turn, partition: TopicPartition) -> Result<(), Error> {
+        let inner = self.enter(turn)?;
+        if !inner.inbox.iter().any(|message| matches!(message, Message::Wanted(it) if *it == partition)) {
+            post(inner, Message::Wanted(partition));
+        }
+        Ok(())
+    }
+
     fn unless_closed(&self) -> Result<MutexGuard<'_, Inner>, Error> {
         let inner = lock(&self.inner);
         if let State::Closed(error) = &inner.state { Err(error.clone()) } else { Ok(inner) }
@@ -230,4 +239,17 @@ fn wake(mut inner: MutexGuard<'_, Inner>) {
     let driver = inner.driver.take();
     drop(inner);
     driver.into_iter().for_each(Waker::wake);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_that_keeps_trying_does_not_fill_the_inbox() {
+        let (gate, mut messages) = (Gate::new(false), Vec::new());
+        (0..100).for_each(|attempt| gate.want(0, TopicPartition::new("t", attempt % 2)).unwrap());
+        gate.collect(&mut messages);
+        assert_eq!(messages.len(), 2);
+    }
 }

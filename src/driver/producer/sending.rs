@@ -129,7 +129,7 @@ impl Shared {
             Obstacle::Refusal(error) => Err(error),
             Obstacle::Partition(partition) => {
                 validate_topic(topic)?;
-                self.gate.post(Some(turn), Message::Wanted(TopicPartition::new(topic, partition)))
+                self.gate.want(turn, TopicPartition::new(topic, partition))
             }
             Obstacle::Memory(..) => {
                 self.gate.hurry();

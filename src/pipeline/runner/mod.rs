@@ -164,7 +164,7 @@ impl<S: Step, M: FnMut(&TopicPartition) -> S, W: Future<Output = Shift<S>>> Runn
             topics_checked_at: now,
             offsets_repeated_at: now,
             revocation: None,
-            budget: settings.state_bytes.map(Budget::new),
+            budget: Budget::of(&settings),
             to_restore: VecDeque::new(),
             restores: FuturesUnordered::new(),
             shelved: BTreeMap::new(),

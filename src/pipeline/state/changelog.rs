@@ -129,7 +129,10 @@ impl Changelog {
             let batch = match consumer.recv().await {
                 Ok(Some(batch)) => batch,
                 Ok(None) => break,
-                Err(error) if error.is_retriable() && error.kind() != ErrorKind::TopicRecreated => continue,
+                Err(error) if error.is_retriable() && error.kind() != ErrorKind::TopicRecreated => {
+                    tracing::warn!(%error, "the pipeline waits for a changelog");
+                    continue;
+                }
                 Err(error) => return Err(error.into()),
             };
             for record in &batch {

@@ -7,6 +7,8 @@ const MAGIC: &[u8; 2] = b"KS";
 const VERSION: u8 = 1;
 const CHECKPOINT: u8 = 0;
 const ENTRY: u8 = 1;
+/// What an entry's record has beside its key and its value: the magic, the version, the kind and a checksum.
+pub(super) const ENTRY_FRAMING: usize = 8;
 
 /// Ends each transaction's records in a partition. It has one key, so compaction keeps only the latest.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::config::Settings;
 use super::error::PipelineError;
 
 /// About what the map and the allocator add to each key and value.
@@ -22,12 +23,20 @@ type Value = Box<[u8]>;
 #[derive(Debug)]
 pub(super) struct Budget {
     limit: usize,
+    /// The most that one key and its value may have, since they are one record of the changelog.
+    entry_limit: usize,
     used: AtomicUsize,
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+    /// `None` in a pipeline without state.
+    pub(super) fn of(settings: &Settings) -> Option<Arc<Self>> {
+        settings.state_bytes.map(|limit| Self::new(limit, settings.producer.record_limit()))
+    }
+
+    fn new(limit: usize, record_limit: usize) -> Arc<Self> {
+        let entry_limit = record_limit.saturating_sub(format::ENTRY_FRAMING);
+        Arc::new(Self { limit, entry_limit, used: AtomicUsize::new(0) })
     }
 
     pub(super) fn used(&self) -> usize {
@@ -54,6 +63,7 @@ pub struct State {
 enum Fault {
     NotEnabled,
     OverBudget,
+    EntryTooLarge(usize),
 }
 
 impl State {
@@ -73,9 +83,15 @@ impl State {
         self.entries.get(key.as_ref()).map(|value| &**value)
     }
 
-    /// Sets the value of `key`. If that exceeds the budget, the pipeline stops at this record.
+    /// Sets the value of `key`. The pipeline stops at this record if that exceeds the budget, or if the key and the
+    /// value come within 8 bytes of the [record size limit](crate::ProducerConfig::max_record_bytes).
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        self.change(key.as_ref(), Some(value.as_ref()));
+        let (key, value) = (key.as_ref(), value.as_ref());
+        let bytes = key.len() + value.len();
+        if self.budget.as_ref().is_some_and(|budget| bytes > budget.entry_limit) {
+            self.fault.get_or_insert(Fault::EntryTooLarge(bytes));
+        }
+        self.change(key, Some(value));
     }
 
     /// Removes `key`, if it is there.
@@ -184,6 +200,10 @@ impl State {
                 self.bytes,
                 self.len()
             )),
+            (Fault::EntryTooLarge(bytes), Some(budget)) => PipelineError::state(format_args!(
+                "a key and its value have {bytes} bytes, and the record size limit leaves room for {}",
+                budget.entry_limit
+            )),
             _ => PipelineError::config(
                 "the processor uses state, and the pipeline has none: set `PipelineConfig::state`",
             ),
@@ -230,7 +250,9 @@ fn size(key: &[u8], value: Option<&[u8]>) -> usize {
 
 impl Drop for State {
     fn drop(&mut self) {
-        self.budget.as_ref().map(|budget| budget.used.fetch_sub(self.bytes, Ordering::Relaxed));
+        if let Some(budget) = &self.budget {
+            budget.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        }
     }
 }
 
@@ -254,7 +276,7 @@ mod tests {
 
     #[test]
     fn no_range_panics() {
-        let mut state = State::new(Some(Budget::new(1 << 20)));
+        let mut state = State::new(Some(Budget::new(1 << 20, 1 << 20)));
         ["a", "b", "c"].iter().for_each(|key| state.put(key, ""));
         assert_eq!((state.range("a".."c").count(), state.range("b"..="b").count()), (2, 1));
         assert_eq!(state.range("c".."a").count() + state.range("c"..="a").count(), 0);
@@ -268,7 +290,7 @@ mod tests {
         fn a_checkpoint_is_reached_by_its_changes_and_left_by_undoing_them(
             checkpoints in prop::collection::vec((prop::collection::vec((0..6u8, prop::option::of(0..3usize)), 0..20), any::<bool>()), 1..6),
         ) {
-            let budget = Budget::new(1 << 20);
+            let budget = Budget::new(1 << 20, 1 << 20);
             let (mut state, mut changelog) = (State::new(Some(budget.clone())), Model::new());
             for (changes, commits) in checkpoints {
                 for (key, length) in changes {
