@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -32,9 +34,8 @@ pub(crate) fn number<T: TryFrom<i64>>(json: &Value) -> T {
 }
 
 pub(crate) fn topic_id(json: &Value) -> Option<TopicId> {
-    const BASE64: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    let digits: Vec<_> = json.as_str()?.chars().map(|digit| BASE64.find(digit).unwrap() as u128).collect();
-    TopicId::new(digits[..21].iter().fold(0, |id, digit| id << 6 | digit) << 2 | digits[21] >> 4)
+    let id = URL_SAFE_NO_PAD.decode(json.as_str()?).unwrap();
+    TopicId::new(u128::from_be_bytes(id.try_into().unwrap()))
 }
 
 fn bytes(json: &Value) -> Option<Vec<u8>> {

@@ -58,6 +58,23 @@ fn paths(modules: &[&str]) -> Vec<String> {
 }
 
 #[test]
+fn every_module_has_a_layer() {
+    let outside = ["bin", "captured", "fuzzing", "internals", "lib", "testing"];
+    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).unwrap() {
+        let path = entry.unwrap().path();
+        let module = path.file_stem().unwrap().to_str().unwrap();
+        assert!(LAYERS.concat().contains(&module) || outside.contains(&module), "{module} has no layer");
+    }
+}
+
+/// A name that is taken from the crate's root could be of any layer.
+#[test]
+fn the_lower_layers_name_the_module_of_all_that_they_use() {
+    let roots: Vec<_> = ('A'..='Z').chain(['{']).map(|first| format!("crate::{first}")).collect();
+    assert_absent(&LAYERS[..4].concat(), &roots);
+}
+
+#[test]
 fn no_module_uses_a_higher_layer() {
     for (index, layer) in LAYERS.iter().enumerate() {
         assert_absent(layer, &paths(&[&LAYERS[index + 1..].concat()[..], &["testing"]].concat()));

@@ -39,8 +39,8 @@ impl CheckpointConfig {
         Self { max_pending: checkpoints, ..self }
     }
 
-    /// Changes the settings of the producers. They start with a transaction timeout of 15 minutes, and a limit on
-    /// blocking of one.
+    /// Changes the settings of the producers. They start with a transaction timeout of 15 minutes, and a
+    /// [limit on blocking](ProducerConfig::max_block) of 1 minute.
     pub fn producer(self, change: impl FnOnce(ProducerConfig) -> ProducerConfig) -> Self {
         Self { producer: change(self.producer), ..self }
     }

@@ -1,4 +1,4 @@
-//! A sink for engines that keep checkpoints of their own. It uses only the public handles.
+//! A sink for engines that keep checkpoints of their own. It is built on the handles that users have.
 
 mod config;
 mod pool;

@@ -52,7 +52,8 @@ impl Pool {
     pub(super) async fn begin(&mut self) -> Result<(Lease, OwnedTransaction), Error> {
         for _ in 0..MOST_RETIRED {
             let (slot, mut producer) = self.take().await?;
-            // Under transaction version 1, it is the first `begin` that asks for the next epoch.
+            // Under transaction version 1, it is the first `begin` that asks for the next epoch. This one is a trial,
+            // since the owned one gives no chance to look at the producer.
             let ready = producer.begin().await.map(drop);
             if producer.may_fence_itself() {
                 self.live.remove(&slot);

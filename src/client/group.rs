@@ -2,8 +2,8 @@
 
 use super::Client;
 use crate::config::{GroupConfig, Topics};
-use crate::driver::checkpoints::{Claim, Stake};
 use crate::driver::group::SharedGroup;
+use crate::driver::rewind::Stake;
 use crate::error::{Error, ErrorCode};
 use crate::group::GroupConsumer;
 use crate::protocol::group::commit_verdict;
@@ -42,7 +42,9 @@ impl Client {
             })
         };
         self.retrying("the offsets were not accepted", attempt).await?;
-        claim.into_iter().for_each(Claim::committed);
+        if let Some(claim) = claim {
+            claim.committed();
+        }
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 
 use super::Client;
-use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::error::{Error, ErrorCode};
 use crate::protocol::routing::{Lane, Route, Target, no_such_partition, topic_problem};
 use crate::status::TransactionDescription;
 use crate::types::{
@@ -225,12 +225,7 @@ impl Client {
     }
 }
 
-/// The metadata has just listed the partition, so a leader that does not know it is only behind.
+/// The metadata has just listed the partition.
 pub(super) fn leader_refusal(code: ErrorCode, partition: &TopicPartition) -> Error {
-    let error = Error::refused(code, format_args!("asking the leader of {partition}"));
-    if error.kind() == ErrorKind::UnknownTopic {
-        error.caused(ErrorKind::Unavailable, "the leader is behind")
-    } else {
-        error
-    }
+    Error::refused(code, format_args!("asking the leader of {partition}")).behind_if_unknown()
 }

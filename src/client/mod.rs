@@ -91,7 +91,7 @@ impl Client {
     }
 
     /// A name that no other process will draw.
-    #[cfg(feature = "pipeline")]
+    #[cfg(feature = "admin")]
     pub(crate) fn random_id(&self) -> String {
         format!("{:016x}", self.0.environment.seed())
     }

@@ -61,7 +61,7 @@ impl Client {
                 max_batch_bytes,
                 partitions: vec![wanted],
             };
-            let mut reply = self.call(Target::Broker(route.broker, Lane::Fetch), request).await?;
+            let mut reply = self.call(Target::Broker(route.broker, Lane::Held), request).await?;
             match (reply.error, reply.partitions.pop().flatten()) {
                 (ErrorCode::NONE, Some(fetched)) if fetched.error == ErrorCode::NONE => Ok(fetched),
                 (ErrorCode::NONE, Some(fetched)) => Err(leader_refusal(fetched.error, partition)),

@@ -15,8 +15,8 @@ use futures::Stream;
 use crate::batch::Codecs;
 use crate::client::Client;
 use crate::config::ConsumerConfig;
-use crate::driver::checkpoints::Checkpoints;
 use crate::driver::consumer::SharedFetcher;
+use crate::driver::rewind::RewindPoints;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::fetch::Taken;
 use crate::stats::ConsumerStats;
@@ -51,7 +51,7 @@ pub struct Consumer {
     spare: Arc<Spare>,
     /// The rest of a batch that [`Self::stream`] has begun. The fetcher's position is past it.
     begun: Option<Batch>,
-    pub(crate) checkpoints: Checkpoints,
+    pub(crate) rewind_points: RewindPoints,
     /// Whether to wait while no partition is assigned, as a group's member does.
     pub(crate) may_be_empty: bool,
 }
@@ -67,7 +67,7 @@ impl Consumer {
             codecs: Codecs::default(),
             spare: Arc::default(),
             begun: None,
-            checkpoints: Checkpoints::default(),
+            rewind_points: RewindPoints::default(),
             may_be_empty: false,
         }
     }
@@ -79,7 +79,7 @@ impl Consumer {
         partition.validate()?;
         let start = start.checked()?;
         self.give_back(&partition);
-        self.checkpoints.forget(&partition);
+        self.rewind_points.forget(&partition);
         self.fetcher.change(|fetcher| fetcher.assign(partition, start));
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Consumer {
     /// Removes a partition, if it is assigned.
     pub fn unassign(&mut self, partition: &TopicPartition) {
         self.give_back(partition);
-        self.checkpoints.forget(partition);
+        self.rewind_points.forget(partition);
         self.fetcher.change(|fetcher| fetcher.unassign(partition));
     }
 
@@ -110,7 +110,7 @@ impl Consumer {
     pub fn seek(&mut self, partition: &TopicPartition, start: Start) -> Result<(), Error> {
         let start = start.checked()?;
         self.give_back(partition);
-        self.checkpoints.forget(partition);
+        self.rewind_points.forget(partition);
         self.fetcher.change(|fetcher| fetcher.seek(partition, start))
     }
 
@@ -122,15 +122,15 @@ impl Consumer {
     pub async fn rewind(&mut self) -> Result<(), Error> {
         let limit = self.operation_timeout();
         let what = || format!("the transaction with this consumer's offsets did not end within {limit:?}");
-        tokio::time::timeout(limit, self.checkpoints.settled())
+        tokio::time::timeout(limit, self.rewind_points.settled())
             .await
             .map_err(|_| Error::timed_out(what(), None))?;
-        let (mut targets, group_in_doubt) = self.checkpoints.targets();
+        let (mut targets, group_in_doubt) = self.rewind_points.targets();
         if let Some(group) = group_in_doubt {
             let partitions: Vec<_> = targets.keys().cloned().collect();
             targets.extend(self.client.committed_positions(&group, &partitions).await?);
         }
-        self.checkpoints.rewound();
+        self.rewind_points.rewound();
         self.begun = None;
         self.fetcher.change(|fetcher| {
             targets.iter().for_each(|(partition, &from)| fetcher.unread(partition, from, false))
@@ -185,7 +185,7 @@ impl Consumer {
     /// If a transaction takes them and does not commit, `recv` fails until [`rewind`](Self::rewind).
     pub fn offsets(&self, group: &str) -> GroupOffsets {
         let mut tied = GroupOffsets::without_member(group);
-        tied.source = Some(self.checkpoints.clone());
+        tied.source = Some(self.rewind_points.clone());
         self.fetcher.read(|fetcher| {
             fetcher.known_positions().fold(tied, |offsets, (partition, position)| {
                 offsets.with(partition.clone(), self.begun_position(partition).unwrap_or(position))
@@ -251,7 +251,7 @@ impl Consumer {
     }
 
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<OwnedRecord, Error>>> {
-        if self.begun.as_ref().is_none_or(Batch::is_empty) || self.checkpoints.is_stale() {
+        if self.begun.as_ref().is_none_or(Batch::is_empty) || self.rewind_points.is_stale() {
             self.begun = ready!(self.poll_batch(cx, |_| true))?;
         }
         Poll::Ready(self.begun.as_mut().and_then(Batch::pop_front).map(Ok))
@@ -263,7 +263,7 @@ impl Consumer {
         cx: &mut Context<'_>,
         wanted: impl Fn(&TopicPartition) -> bool,
     ) -> Poll<Result<Option<Batch>, Error>> {
-        self.checkpoints.ensure_current()?;
+        self.rewind_points.ensure_current()?;
         if let Some(rest) = self.begun.take().filter(|rest| !rest.is_empty()) {
             return Poll::Ready(Ok(Some(rest)));
         }
@@ -291,7 +291,7 @@ impl Consumer {
             let batch = decoded
                 .inspect_err(|_| self.fetcher.change(|fetcher| fetcher.unread(&partition, from, true)))?;
             if !batch.is_empty() {
-                self.checkpoints.handed_out(&partition, from);
+                self.rewind_points.handed_out(&partition, from);
                 return Poll::Ready(Ok(Some(batch)));
             }
         }

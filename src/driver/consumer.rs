@@ -55,7 +55,9 @@ impl SharedFetcher {
         let result = change(&mut shared.fetcher);
         let driver = shared.driver.take();
         drop(shared);
-        driver.into_iter().for_each(Waker::wake);
+        if let Some(driver) = driver {
+            driver.wake();
+        }
         result
     }
 
@@ -74,7 +76,9 @@ impl SharedFetcher {
         let unblocks = taken.is_err() || shared.fetcher.is_backed_up();
         let driver = shared.driver.take_if(|_| unblocks);
         drop(shared);
-        driver.into_iter().for_each(Waker::wake);
+        if let Some(driver) = driver {
+            driver.wake();
+        }
         Poll::Ready(taken)
     }
 }
@@ -118,7 +122,9 @@ impl Role for ConsumerRole {
         let has_news = std::mem::take(&mut self.has_news) || shared.fetcher.has_something();
         let reader = shared.reader.take_if(|_| has_news);
         drop(shared);
-        reader.into_iter().for_each(Waker::wake);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
         ControlFlow::Continue(())
     }
 }

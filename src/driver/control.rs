@@ -1,4 +1,4 @@
-//! The client's own driver, which carries lookups and administration one call at a time.
+//! The client's own driver, which carries lookups and administration.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;

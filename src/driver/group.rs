@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, oneshot};
 
-use super::checkpoints::Claim;
+use super::rewind::Claim;
 use super::{Environment, Role, lock, now, spawn, stopped};
 use crate::config::{GroupSettings, Selection};
 use crate::error::Error;
@@ -81,7 +81,9 @@ impl SharedGroup {
 
     fn wake_driver(&self) {
         let driver = self.state().driver.take();
-        driver.into_iter().for_each(Waker::wake);
+        if let Some(driver) = driver {
+            driver.wake();
+        }
     }
 
     /// Counts the application as polling until the guard is dropped.
@@ -200,10 +202,14 @@ impl GroupRole {
         let reader = state.reader.take_if(|_| has_news);
         drop(state);
         for ((reply, claim), result) in answered {
-            claim.filter(|_| result.is_ok()).into_iter().for_each(Claim::committed);
+            if let (Some(claim), Ok(())) = (claim, &result) {
+                claim.committed();
+            }
             let _ = reply.send(result);
         }
-        reader.into_iter().for_each(Waker::wake);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
         self.0.0.1.notify_waiters();
     }
 }

@@ -3,13 +3,13 @@
 //! One task owns a router, its sockets, one timer and the state machines of its role, and polls them in a
 //! fixed order. There is no task per broker, request or batch.
 
-pub(crate) mod checkpoints;
 pub(crate) mod consumer;
 pub(crate) mod control;
 mod environment;
 #[cfg(feature = "groups")]
 pub(crate) mod group;
 pub(crate) mod producer;
+pub(crate) mod rewind;
 mod wall_clock;
 
 use std::ops::ControlFlow;
@@ -100,7 +100,8 @@ pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
-/// No user code runs under our locks, so a poisoned one still guards a consistent value.
+/// The only user code under our locks is a consumer's `wanted`, which runs between changes. So a poisoned lock
+/// still guards a consistent value.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -108,6 +109,6 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn stopped() -> Error {
     Error::new(
         ErrorKind::Closed,
-        "the background task ended: its runtime shut down, or the connector panicked",
+        "the background task ended: its runtime shut down, or a connector or an observer panicked",
     )
 }

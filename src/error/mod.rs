@@ -102,6 +102,14 @@ impl Error {
         Self::build(kind, self.code(), format_args!("{what}: {self}"))
     }
 
+    /// For a topic that is known to exist: a broker that does not know it is only behind.
+    pub(crate) fn behind_if_unknown(self) -> Self {
+        match self.kind() {
+            ErrorKind::UnknownTopic => self.caused(ErrorKind::Unavailable, "the leader is behind"),
+            _ => self,
+        }
+    }
+
     /// A deadline passed. `last` is the latest failure met while trying, which is what the user must fix.
     pub(crate) fn timed_out(what: impl fmt::Display, last: Option<&Self>) -> Self {
         match last {

@@ -14,9 +14,9 @@ pub use revocation::Revocation;
 
 use crate::config::Topics;
 use crate::consumer::{Batch, Consumer};
-use crate::driver::checkpoints::Stake;
 use crate::driver::group::SharedGroup;
 use crate::driver::now;
+use crate::driver::rewind::Stake;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::group::{Change, Group};
 use crate::stats::ConsumerStats;
@@ -128,7 +128,7 @@ impl GroupConsumer {
             }
             Change::Lost(partitions) => {
                 for partition in &partitions {
-                    self.consumer.checkpoints.taken_away(partition);
+                    self.consumer.rewind_points.taken_away(partition);
                     self.remove(partition);
                 }
                 Some(GroupEvent::Lost(partitions))
@@ -139,8 +139,8 @@ impl GroupConsumer {
                         self.consumer.pause(partition)?;
                     }
                 }
-                let (group, checkpoints) = (self.group.clone(), self.consumer.checkpoints.clone());
-                Some(GroupEvent::Revoking(Revocation { group, checkpoints, leases }))
+                let (group, rewind_points) = (self.group.clone(), self.consumer.rewind_points.clone());
+                Some(GroupEvent::Revoking(Revocation { group, rewind_points, leases }))
             }
             Change::Assigned(partitions) => {
                 for (partition, committed) in &partitions {

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use crate::driver::checkpoints::Checkpoints;
 use crate::driver::group::SharedGroup;
+use crate::driver::rewind::RewindPoints;
 use crate::protocol::group::Leases;
 use crate::types::TopicPartition;
 
@@ -12,7 +12,7 @@ use crate::types::TopicPartition;
 /// [poll interval limit](crate::GroupConfig::max_poll_interval) they are lost instead.
 pub struct Revocation {
     pub(super) group: SharedGroup,
-    pub(super) checkpoints: Checkpoints,
+    pub(super) rewind_points: RewindPoints,
     pub(super) leases: Leases,
 }
 
@@ -25,10 +25,10 @@ impl Revocation {
 
 impl Drop for Revocation {
     fn drop(&mut self) {
-        // Under the group's lock, or a `recv` on another thread could forget the checkpoints first.
+        // Under the group's lock, or a `recv` on another thread could forget the rewind points first.
         self.group.change(|group| {
             let released = group.holdings().release(&self.leases);
-            released.iter().for_each(|partition| self.checkpoints.taken_away(partition));
+            released.iter().for_each(|partition| self.rewind_points.taken_away(partition));
         });
     }
 }

@@ -190,13 +190,13 @@ mod tests {
         let mut router = Router::new(tick.now(), ClientSettings::default(), cluster, false, 0);
         let (mut sockets, cx) =
             (Sockets::new(Dialer::new(Arc::new(LargeReply)).into()), &mut Context::from_waker(Waker::noop()));
-        router.reach(&mut tick, 0, Lane::Fetch);
+        router.reach(&mut tick, 0, Lane::Held);
         router.send(&mut tick);
         sockets.poll(cx, &mut router.links);
         router.receive(&mut tick);
         for _ in 0..2 {
             assert!(sockets.poll(cx, &mut router.links));
         }
-        assert!(router.links.is_connected(&(address, Lane::Fetch)));
+        assert!(router.links.is_connected(&(address, Lane::Held)));
     }
 }

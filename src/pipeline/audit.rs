@@ -234,7 +234,9 @@ impl Audit {
             for record in &batch {
                 let found = Written::new(topic, record.to_record());
                 if !cross_off(expected, found.clone(), &record) {
-                    strays.get_mut(&found.key).map(|stray| stray.get_or_insert_with(|| found.clone()));
+                    if let Some(stray @ None) = strays.get_mut(&found.key) {
+                        *stray = Some(found.clone());
+                    }
                     first_stray.get_or_insert((record.partition().clone(), record.offset(), found));
                 }
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use futures::future::AbortHandle;
 use tokio::time::Instant;
 
-use super::outputs::Source;
+use super::outputs::{Outputs, Source};
 use super::processor::Step;
 use super::state::changelog::Changelog;
 use super::worker::Worker;
@@ -52,7 +52,9 @@ impl<S> Lane<S> {
 
 impl<S> Drop for Lane<S> {
     fn drop(&mut self) {
-        self.restoring.take().inspect(AbortHandle::abort);
+        if let Some(restore) = &self.restoring {
+            restore.abort();
+        }
     }
 }
 
@@ -143,6 +145,16 @@ impl<S: Step> Lanes<S> {
             self.line.extend(self.resting.pop_first().map(|(_, partition)| partition));
         }
         self.resting.first().map(|(time, _)| *time)
+    }
+
+    /// The input topics whose ids are known.
+    pub(super) fn topic_ids(&self) -> BTreeMap<&str, u128> {
+        let sources = self.by_partition.values().map(|lane| &lane.source);
+        sources.filter_map(|it| Some((it.partition.topic(), it.topic_id?))).collect()
+    }
+
+    pub(super) fn take_outputs(&mut self) -> Outputs {
+        Outputs(self.workers().map(|worker| worker.effects.buffer.take()).collect())
     }
 
     pub(super) fn workers(&mut self) -> impl Iterator<Item = &mut Worker<S>> {

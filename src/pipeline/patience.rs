@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
 
-/// After this many failures in a row of a kind that says neither "passing" nor "for good", it is for good.
+/// After this many failures in a row of a kind that says neither "transient" nor "for good", it is for good.
 const DOUBTFUL_IN_A_ROW: u32 = 10;
 
 pub(super) fn pause_after(failures: u32) -> Duration {

@@ -56,7 +56,9 @@ impl Scope {
             self.collect_resolved();
         }
         self.end(true);
-        self.refusals.take().into_iter().for_each(|refusals| refusals.add_to(&mut self.failures));
+        if let Some(refusals) = self.refusals.take() {
+            refusals.add_to(&mut self.failures);
+        }
         self.failures.take().map_or(Ok(()), Err)
     }
 
@@ -74,7 +76,9 @@ impl Scope {
     }
 
     fn end(&mut self, reported: bool) {
-        self.id.take().inspect(|&id| self.producer.shared().unreported().scope_ended(id, reported));
+        if let Some(id) = self.id.take() {
+            self.producer.shared().unreported().scope_ended(id, reported);
+        }
     }
 }
 

@@ -1,5 +1,5 @@
 use super::{GroupOffsets, Prepared, PreparedToken, TransactionalProducer, Writer};
-use crate::driver::checkpoints::{Checkpoints, Stake};
+use crate::driver::rewind::{RewindPoints, Stake};
 use crate::error::{CommitError, Error, ErrorKind};
 use crate::producer::{AsTopic, Delivery};
 use crate::record::Record;
@@ -17,7 +17,7 @@ impl Guard {
         let Writer { shared, turn } = &self.0;
         let claim = offsets.claim(Stake::Transaction);
         let checked =
-            offsets.source.as_ref().map_or(Ok(()), Checkpoints::ensure_whole).and_then(|()| offsets.check());
+            offsets.source.as_ref().map_or(Ok(()), RewindPoints::ensure_whole).and_then(|()| offsets.check());
         let offsets = checked.inspect_err(|error| shared.gate.end(*turn, Some(error.clone())))?;
         if offsets.entries.is_empty() {
             return shared.gate.check(*turn);

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::driver::checkpoints::{Checkpoints, Claim, Stake};
 #[cfg(feature = "groups")]
 use crate::driver::group::Assignment;
+use crate::driver::rewind::{Claim, RewindPoints, Stake};
 use crate::error::Error;
 use crate::protocol::offsets::Offsets;
 use crate::types::{CommittedOffset, LONGEST_TEXT, Position, TopicPartition, validate_id};
@@ -18,7 +18,7 @@ pub struct GroupOffsets {
     pub(crate) group: Arc<str>,
     pub(crate) entries: BTreeMap<TopicPartition, CommittedOffset>,
     /// The consumer that must go back if these offsets are not committed.
-    pub(crate) source: Option<Checkpoints>,
+    pub(crate) source: Option<RewindPoints>,
     #[cfg(feature = "groups")]
     pub(crate) assignment: Option<Assignment>,
 }

@@ -98,7 +98,9 @@ struct Withdrawal(Option<Arc<Shared>>);
 
 impl Drop for Withdrawal {
     fn drop(&mut self) {
-        self.0.iter().for_each(|shared| shared.gate.decide(Some(withdrawn())));
+        if let Some(shared) = &self.0 {
+            shared.gate.decide(Some(withdrawn()));
+        }
     }
 }
 

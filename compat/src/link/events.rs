@@ -54,7 +54,9 @@ impl Events {
             queue.retain(|it| !matches!(it, Event::Statistics(_)));
         } else if queue.len() >= MOST_EVENTS {
             let oldest = queue.iter().position(|it| matches!(it, Event::Log(..) | Event::Error(..)));
-            oldest.map(|index| queue.remove(index));
+            if let Some(index) = oldest {
+                queue.remove(index);
+            }
         }
         queue.push_back(event);
         self.len.store(queue.len(), Ordering::Release);

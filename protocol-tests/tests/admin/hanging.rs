@@ -180,7 +180,7 @@ async fn a_transaction_whose_marker_is_on_its_way_does_not_hang() {
 #[tokio::test]
 async fn a_producer_that_no_coordinator_lists_hangs_only_if_it_is_old_and_the_list_is_whole() {
     let (scene, _) = Scene::on(Bed::start().await).await;
-    let unknown = (1 << 50, 0);
+    let unknown = kafka_txn::ProducerIdentity { producer_id: 1 << 50, epoch: 0 };
     write_late(&scene.bed, &scene.partitions[0], &scene.id, unknown, now()).await;
     write_late(&scene.bed, &scene.partitions[1], &scene.id, unknown, LONG_AGO).await;
     let [hanging] = scene.hanging().await.try_into().unwrap();

@@ -58,7 +58,7 @@ async fn partitions_are_added_once_even_if_the_reply_is_lost() {
         );
     }
     assert_error(
-        client.increase_partitions(NewPartitions::new(&unique("missing"), 2)).await,
+        client.increase_partitions(NewPartitions::new(unique("missing"), 2)).await,
         ErrorKind::UnknownTopic,
         "missing",
     );

@@ -98,6 +98,7 @@ async fn an_offset_past_the_end_is_reported_or_reset_as_configured() {
             error.kind() == ErrorKind::OffsetOutOfRange && error.to_string().contains("offset 99"),
             "{error}"
         );
+        assert_eq!(error.partition(), Some(&partition));
     }
     failing.seek(&partition, Start::Offset(0)).unwrap();
     assert_eq!(take(&mut failing, 1).await, "a");

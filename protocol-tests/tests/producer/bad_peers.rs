@@ -156,5 +156,5 @@ async fn a_connector_that_panics_fails_the_caller() {
         }
     }
     let error = Client::builder(["peer.invalid:1"]).connector(Broken).connect().await.unwrap_err();
-    assert_error(&error, ErrorKind::Closed, "connector panicked");
+    assert_error(&error, ErrorKind::Closed, "a connector or an observer panicked");
 }

@@ -10,7 +10,6 @@ use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::behind_if_unknown;
 use crate::client::Client;
 use crate::description::{ConfigResource, HangingTransaction, ProducerDescription, TransactionFilter};
 use crate::error::{Error, ErrorCode, ErrorKind};
@@ -155,7 +154,7 @@ impl Client {
     async fn owners_beyond_doubt(&self, open: &[HangingTransaction]) -> Result<BTreeMap<i64, Owner>, Error> {
         let blind =
             |error: Error| error.context("cannot tell whether a coordinator knows an open transaction");
-        let unused_id = format!("{:016x}", self.0.environment.seed());
+        let unused_id = self.random_id();
         self.describe_transaction(&unused_id).await.map_err(blind)?;
         let before = self.coordinators().await.map_err(blind)?;
         let owners = self.owners(open).await?;
@@ -214,8 +213,8 @@ impl Client {
             coordinator_epoch: producer.coordinator_epoch.max(0),
         };
         may_have_landed.store(true, Ordering::Relaxed);
-        let reply = self.call(Target::Broker(leader, Lane::Fetch), marker).await?;
-        reply.accepted(doing).map_err(behind_if_unknown)
+        let reply = self.call(Target::Broker(leader, Lane::Held), marker).await?;
+        reply.accepted(doing).map_err(Error::behind_if_unknown)
     }
 }
 

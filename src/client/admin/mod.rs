@@ -14,7 +14,7 @@ pub use topics::{NewPartitions, NewTopic};
 
 use super::Client;
 use crate::description::ClusterDescription;
-use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::error::{Error, ErrorCode};
 use crate::protocol::classify;
 use crate::protocol::routing::{Lane, Target};
 use crate::wire::{AdminReply, CoordinatorKey, Typed};
@@ -43,8 +43,7 @@ impl Client {
         let attempt = || async {
             let target = match &coordinator {
                 Some(key) => Target::Coordinator(key.clone()),
-                // The fetch lane is the one for requests that a broker may hold.
-                None => Target::Broker(self.metadata(Vec::new()).await?.controller, Lane::Fetch),
+                None => Target::Broker(self.metadata(Vec::new()).await?.controller, Lane::Held),
             };
             let reply = self.0.control.call(target, request.clone()).await.map_err(|failure| {
                 may_have_landed.fetch_or(failure.may_be_applied(), Ordering::Relaxed);
@@ -72,13 +71,5 @@ impl Client {
         };
         let brokers = self.metadata(Vec::new()).await?.brokers;
         Ok(try_join_all(brokers.into_keys().map(ask)).await?.into_iter().flatten().collect())
-    }
-}
-
-/// The metadata has just listed the partition, so a leader that does not know it is only behind.
-fn behind_if_unknown(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::UnknownTopic => error.caused(ErrorKind::Unavailable, "the leader is behind"),
-        _ => error,
     }
 }

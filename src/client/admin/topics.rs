@@ -1,6 +1,5 @@
 //! Topics, their partitions and their records.
 
-use super::behind_if_unknown;
 use crate::client::Client;
 use crate::description::TopicDescription;
 use crate::error::{Error, ErrorCode, ErrorKind};
@@ -178,8 +177,8 @@ impl Client {
             if known.id.zip(id).is_some_and(|(known, created)| known != created) {
                 return Err(Error::new(ErrorKind::Unavailable, "the broker has another topic of that name"));
             }
-            let partitions = self.partitions(&topic.name).await.map_err(behind_if_unknown)?;
-            self.ends(&partitions, Isolation::ReadUncommitted).await.map_err(behind_if_unknown)
+            let partitions = self.partitions(&topic.name).await.map_err(Error::behind_if_unknown)?;
+            self.ends(&partitions, Isolation::ReadUncommitted).await.map_err(Error::behind_if_unknown)
         };
         match self.retrying(&format!("the new topic `{}` was not served", topic.name), served).await {
             // Create does not include Describe.
@@ -245,8 +244,8 @@ impl Client {
         self.retrying(&format!("{doing} did not finish"), || async {
             let leader = self.routes(std::slice::from_ref(partition)).await?[partition].broker;
             let request = DeleteRecords { partition: partition.clone(), before: offset, timeout };
-            let reply = self.call(Target::Broker(leader, Lane::Fetch), request).await?;
-            reply.accepted(&doing).map_err(behind_if_unknown)
+            let reply = self.call(Target::Broker(leader, Lane::Held), request).await?;
+            reply.accepted(&doing).map_err(Error::behind_if_unknown)
         })
         .await
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 
-use super::behind_if_unknown;
 use crate::client::Client;
 use crate::description::{ProducerDescription, TransactionFilter, TransactionListing};
 use crate::error::Error;
@@ -53,7 +52,7 @@ impl Client {
                 let answers = self.call(Target::Broker(broker, Lane::Control), request).await?;
                 for (partition, answer) in partitions.iter().zip(answers) {
                     let producers = answer.accepted(format_args!("describing the producers of {partition}"));
-                    found.push((partition.clone(), producers.map_err(behind_if_unknown)?));
+                    found.push((partition.clone(), producers.map_err(Error::behind_if_unknown)?));
                 }
             }
             Ok::<_, Error>(found)

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 
 use super::cell::Cell;
 use super::slot::{OpenBatch, Slot, TopicSlots};
-use crate::driver::checkpoints::Claim;
+use crate::driver::rewind::Claim;
 use crate::driver::{lock, now};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::idempotence::BatchId;
@@ -238,7 +238,9 @@ fn post(mut inner: MutexGuard<'_, Inner>, message: Message) {
 fn wake(mut inner: MutexGuard<'_, Inner>) {
     let driver = inner.driver.take();
     drop(inner);
-    driver.into_iter().for_each(Waker::wake);
+    if let Some(driver) = driver {
+        driver.wake();
+    }
 }
 
 #[cfg(test)]

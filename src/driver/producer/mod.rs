@@ -27,7 +27,7 @@ use pool::Pool;
 pub(crate) use slot::{TopicSlots, new_cursor};
 use tokio::sync::{Notify, oneshot};
 
-use super::checkpoints::Claim;
+use super::rewind::Claim;
 use super::{Environment, Nature, lock, now, spawn, stopped};
 use crate::config::ProducerSettings;
 use crate::error::{Error, ErrorKind};

@@ -15,7 +15,7 @@ use super::ledger::Ledger;
 use super::meter::Meter;
 use super::pack::Packer;
 use super::topics::Topics;
-use crate::driver::checkpoints::Claim;
+use crate::driver::rewind::Claim;
 use crate::driver::{Role, lock, stopped};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::Tick;
@@ -156,7 +156,10 @@ impl ProducerRole {
 
     /// Returns whether a batch is lingering.
     fn drive_windows(&mut self, tick: &mut Tick, router: &mut Router) -> bool {
-        let doomed = self.issuer.doom().inspect(|cause| self.windows.abandon(cause)).is_some();
+        let doomed = self.issuer.doom().is_some();
+        if let Some(cause) = self.issuer.doom() {
+            self.windows.abandon(cause);
+        }
         let mut seal = |slot, batch| {
             let batch = self.topics.slot(slot).seal(batch)?;
             self.ledger.sealed(&batch);
@@ -205,7 +208,9 @@ impl ProducerRole {
         }
         if let Issuer::Transactional(transactions) = &mut self.issuer {
             while let Some((token, result)) = transactions.next_offsets_result() {
-                self.offset_waiters.remove(&token).map(|waiter| waiter.send(result));
+                if let Some(waiter) = self.offset_waiters.remove(&token) {
+                    _ = waiter.send(result);
+                }
             }
         }
         let (status, resolved_below) = (self.issuer.changed_status(), self.ledger.resolved_below());
@@ -222,7 +227,9 @@ impl ProducerRole {
         {
             self.shared.publish(|published| {
                 published.resolved_below = resolved_below;
-                status.into_iter().for_each(|status| published.status = status);
+                if let Some(status) = status {
+                    published.status = status;
+                }
             });
         }
     }

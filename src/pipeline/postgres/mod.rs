@@ -96,7 +96,7 @@ impl Postgres {
     }
 
     /// A sink that gives exactly-once. For each checkpoint, `apply` gets the outputs and a transaction that also moves
-    /// the offsets. A passing failure of the database is retried, even if `apply` returns it with `?`.
+    /// the offsets. A transient failure of the database is retried, even if `apply` returns it with `?`.
     pub fn transactional(
         self,
         apply: impl for<'a> FnMut(&'a Transaction<'a>, &'a Outputs) -> BoxFuture<'a, Result<(), ProcessError>>

@@ -1,11 +1,18 @@
 //! The loop: take what the group gives, let workers have turns, and checkpoint.
 //!
-//! [`partitions`] handles partitions that come and go, and [`checkpoint`] commits or goes back.
+//! [`checkpoint`] commits, and [`recovery`] goes back when that fails. [`partitions`] handles partitions that come
+//! and go, and [`restore`] their state. Those four are all of exactly-once into Kafka. [`store`] is for a sink
+//! that keeps the offsets, and [`ahead`] for the weaker guarantees.
 
+mod ahead;
 mod checkpoint;
 mod partitions;
+mod recovery;
+mod restore;
+mod store;
+mod topic_check;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -15,8 +22,9 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use partitions::Restored;
+use restore::{Restored, Shelf};
 use tokio::time::{Instant, Sleep};
+use topic_check::TopicCheck;
 
 use super::config::Settings;
 use super::end::End;
@@ -28,7 +36,7 @@ use super::outlet::Outlet;
 use super::patience::{Streak, patiently, pause_after};
 use super::processor::Step;
 use super::sink::{Erased, ErasedStore, Sink, Write};
-use super::state::{Budget, State};
+use super::state::Budget;
 use super::transactor::Transactor;
 use super::worker::{Allowance, CHECKPOINT_BYTES, Interruption, Shift, Tally, Turn, Worker};
 use crate::client::Client;
@@ -67,6 +75,11 @@ impl<E: Into<PipelineError>> From<E> for Halt {
     fn from(error: E) -> Self {
         Self::Fail(error.into())
     }
+}
+
+/// Halts the loop if `work` has to wait during a shutdown.
+async fn interruptible<T>(handle: &PipelineHandle, work: impl Future<Output = T>) -> Result<T, Halt> {
+    handle.unless_shut_down(work).await.ok_or(Halt::Asked)
 }
 
 enum Happening<S> {
@@ -116,16 +129,14 @@ pub(super) struct Runner<S, M, W> {
     background_commit: Option<Errand>,
     /// A store's commit has begun, and neither an answer nor its offsets have said how it ended.
     is_store_in_doubt: bool,
-    topics_checked_at: Instant,
+    topic_check: TopicCheck,
     offsets_repeated_at: Instant,
     /// Kept here, so that a halt in the middle of a revocation leaves the partitions ours for the last checkpoint.
     revocation: Option<Revocation>,
     budget: Option<Arc<Budget>>,
     to_restore: VecDeque<TopicPartition>,
     restores: FuturesUnordered<BoxFuture<'static, Option<Restored>>>,
-    /// The state of revoked partitions, which an eager rebalance mostly hands straight back.
-    shelved: BTreeMap<TopicPartition, (Option<u128>, Position, State)>,
-    shelved_at: Instant,
+    shelf: Shelf,
     end: Option<(Arc<End>, Errand)>,
 }
 
@@ -161,14 +172,13 @@ impl<S: Step, M: FnMut(&TopicPartition) -> S, W: Future<Output = Shift<S>>> Runn
             streak: Streak::default(),
             background_commit: None,
             is_store_in_doubt: false,
-            topics_checked_at: now,
+            topic_check: TopicCheck::new(),
             offsets_repeated_at: now,
             revocation: None,
             budget: Budget::of(&settings),
             to_restore: VecDeque::new(),
             restores: FuturesUnordered::new(),
-            shelved: BTreeMap::new(),
-            shelved_at: now,
+            shelf: Shelf::default(),
             end: None,
             client,
             settings,
@@ -247,15 +257,13 @@ impl<S: Step, M: FnMut(&TopicPartition) -> S, W: Future<Output = Shift<S>>> Runn
 
     async fn start_destination(&mut self) -> Result<(), Halt> {
         match &mut self.destination {
-            Destination::Transaction(transactor) => self
-                .handle
-                .unless_shut_down(transactor.fill_vacancy(&mut self.consumer))
-                .await
-                .ok_or(Halt::Asked)??,
+            Destination::Transaction(transactor) => {
+                interruptible(&self.handle, transactor.fill_vacancy(&mut self.consumer)).await??
+            }
             Destination::Producer(producer @ None) => {
                 let (client, settings) = (&self.client, &self.settings);
                 let started = patiently(|| client.producer(settings.producer.clone()));
-                *producer = Some(self.handle.unless_shut_down(started).await.ok_or(Halt::Asked)??);
+                *producer = Some(interruptible(&self.handle, started).await??);
             }
             _ => {}
         }
@@ -372,10 +380,9 @@ impl<S: Step, M: FnMut(&TopicPartition) -> S, W: Future<Output = Shift<S>>> Runn
 
     async fn outlet(&mut self) -> Result<Outlet, Halt> {
         Ok(match &mut self.destination {
-            Destination::Transaction(transactor) => {
-                let writer = self.handle.unless_shut_down(transactor.writer(&mut self.consumer)).await;
-                Outlet::Transaction(writer.ok_or(Halt::Asked)??)
-            }
+            Destination::Transaction(transactor) => Outlet::Transaction(
+                interruptible(&self.handle, transactor.writer(&mut self.consumer)).await??,
+            ),
             Destination::Producer(producer) => {
                 let producer = producer.clone().ok_or(Halt::Asked)?;
                 Outlet::Producer(producer.clone(), producer.scope())

@@ -28,6 +28,12 @@ enum Owed {
     Nothing,
 }
 
+/// What went wrong with a Fetch as a whole.
+enum Trouble {
+    Refused(ErrorCode),
+    Unanswered(Error),
+}
+
 /// One partition's cursor, while an answer that it was waiting for is applied to it.
 struct Answered<'a> {
     now: Instant,
@@ -102,8 +108,8 @@ impl Fetcher {
         self.replies += 1;
         let (trouble, partitions) = match result {
             Ok(FetchReply { error: ErrorCode::NONE, partitions }) => (None, partitions),
-            Ok(FetchReply { error, .. }) => (Some(Err(error)), Vec::new()),
-            Err(failure) => (Some(Ok(failure.error().clone())), Vec::new()),
+            Ok(FetchReply { error, .. }) => (Some(Trouble::Refused(error)), Vec::new()),
+            Err(failure) => (Some(Trouble::Unanswered(failure.into())), Vec::new()),
         };
         let bytes = partitions.iter().flatten().map(|fetched| fetched.records.len()).sum();
         let (charge, fed_at) = (Charge::new(bytes, &self.buffered), self.replies);
@@ -120,9 +126,9 @@ impl Fetcher {
             let Some(mut answered) = self.answered(now, id, &wanted.partition, router) else { continue };
             match (&trouble, fetched) {
                 (_, fetched) if answered.cursor.replica.asked_follower => {
-                    let refused = |code| Error::refused(code, "the follower refused");
                     let fetched = match &trouble {
-                        Some(trouble) => Err(trouble.clone().unwrap_or_else(refused)),
+                        Some(Trouble::Unanswered(error)) => Err(error.clone()),
+                        Some(Trouble::Refused(code)) => Err(Error::refused(*code, "the follower refused")),
                         None => fetched.ok_or_else(|| answered.omission()),
                     };
                     answered.fetched_from_follower(fetched, owed, fed_at, &charge);
@@ -140,8 +146,8 @@ impl Fetcher {
                     answered.cursor.watermarks = Some(watermarks);
                     answered.redirected(broker, wanted.leader_epoch);
                 }
-                (Some(Ok(error)), _) => answered.retry(error.clone()),
-                (Some(Err(code)), _) => answered.refused(*code),
+                (Some(Trouble::Unanswered(error)), _) => answered.retry(error.clone()),
+                (Some(Trouble::Refused(code)), _) => answered.refused(*code),
                 (None, Some(fetched)) => answered.fetched(fetched, owed, fed_at, &charge),
                 (None, None) => answered.left_out(),
             }

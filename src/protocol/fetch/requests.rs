@@ -108,24 +108,13 @@ impl Fetcher {
         router: &mut Router,
     ) {
         let config = &self.config;
-        match router.reach(tick, broker, Lane::Fetch) {
+        match router.reach(tick, broker, Lane::Held) {
             Reach::Ready => {}
             Reach::Pending => return,
             Reach::Failed(error) => {
-                for (_, FetchPartition { partition, .. }) in &wanted {
-                    router.refresh_topic(tick.now(), &partition.topic);
-                    if let Some(cursor) = self.cursors.get_mut(partition) {
-                        if cursor.replica.asked_follower {
-                            leave_follower(tick.now(), partition, cursor, &error, router);
-                            tick.again();
-                            continue;
-                        }
-                        cursor.retry.blocked(tick.now(), error.clone());
-                        give_up_waiting(tick, partition, cursor, true, router);
-                        line_up(&mut self.line, partition, cursor);
-                    }
-                }
-                return;
+                return wanted
+                    .iter()
+                    .for_each(|(_, it)| self.unreachable(tick, &it.partition, &error, router));
             }
         }
         wanted.sort_by_key(|(fed_at, _)| *fed_at);
@@ -143,10 +132,28 @@ impl Fetcher {
             max_batch_bytes: config.max_batch_bytes,
             partitions: wanted.into_iter().map(|(_, it)| it).collect(),
         };
-        let id = router.call(tick.now(), Target::Broker(broker, Lane::Fetch), request);
+        let id = router.call(tick.now(), Target::Broker(broker, Lane::Held), request);
         self.fetches.insert(broker, (id, max_bytes));
         self.turns.insert(broker, id);
         self.await_call(&partitions, id);
+    }
+
+    fn unreachable(
+        &mut self,
+        tick: &mut Tick,
+        partition: &TopicPartition,
+        error: &Error,
+        router: &mut Router,
+    ) {
+        router.refresh_topic(tick.now(), &partition.topic);
+        let Some(cursor) = self.cursors.get_mut(partition) else { return };
+        if cursor.replica.asked_follower {
+            leave_follower(tick.now(), partition, cursor, error, router);
+            return tick.again();
+        }
+        cursor.retry.blocked(tick.now(), error.clone());
+        give_up_waiting(tick, partition, cursor, true, router);
+        line_up(&mut self.line, partition, cursor);
     }
 
     fn await_call(&mut self, partitions: &[TopicPartition], id: CallId) {

@@ -77,8 +77,9 @@ fn cooperative_sticky(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
     free.sort_by_key(|(subscribers, _)| subscribers.len());
     for (subscribers, unowned) in free {
         for partition in unowned {
-            let emptiest = subscribers.iter().min_by_key(|&&member| shares[member].len());
-            emptiest.map(|&member| shares[member].insert(partition));
+            if let Some(&emptiest) = subscribers.iter().min_by_key(|&&member| shares[member].len()) {
+                shares[emptiest].insert(partition);
+            }
         }
     }
     let mut unread: Vec<_> =

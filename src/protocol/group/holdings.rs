@@ -160,7 +160,9 @@ impl Holdings {
     pub(super) fn by_topic_id(&self) -> ByTopicId {
         let mut topics = ByTopicId::new();
         for (partition, holding) in &self.held {
-            holding.topic_id.map(|id| topics.entry(id).or_default().insert(partition.partition));
+            if let Some(id) = holding.topic_id {
+                topics.entry(id).or_default().insert(partition.partition);
+            }
         }
         topics
     }

@@ -202,7 +202,7 @@ impl Group {
             self.seat.notify(problem);
         }
         match &mut self.phase {
-            Phase::Out => self.leave_out(intent, tick, router),
+            Phase::Out => self.drive_outside(intent, tick, router),
             Phase::Classic(classic) => classic.drive(&mut self.seat, tick, router),
             Phase::Incremental(incremental) => incremental.drive(&mut self.seat, tick, router),
             Phase::Leaving(farewell) => {
@@ -236,7 +236,7 @@ impl Group {
         intent
     }
 
-    fn leave_out(&mut self, intent: Intent, tick: &mut Tick, router: &mut Router) {
+    fn drive_outside(&mut self, intent: Intent, tick: &mut Tick, router: &mut Router) {
         let seat = &mut self.seat;
         self.phase = match (intent, seat.settings.protocol) {
             // A static member that only stepped away still has a place to give up.

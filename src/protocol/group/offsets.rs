@@ -51,22 +51,24 @@ impl Starts {
         router: &mut Router,
     ) -> Option<Error> {
         let (_, asked) = self.call.take_if(|(call, _)| *call == id)?;
-        let refusal = match result {
+        let refused = |seat: &Seat, code| seat.refusal(code, "reading the offsets of");
+        let error = match result {
             Ok(Ok(answers)) => {
                 let answers = asked.into_iter().zip(answers);
                 let refusals = answers.filter_map(|((partition, lease), answer)| {
                     answer.map(|offset| seat.holdings.found(&partition, lease, offset)).err()
                 });
-                refusals.min_by_key(|&code| code == ErrorCode::UNSTABLE_OFFSET_COMMIT).map(Ok)
+                refusals
+                    .min_by_key(|&code| code == ErrorCode::UNSTABLE_OFFSET_COMMIT)
+                    .map(|code| refused(seat, code))
             }
-            Ok(Err(code)) => Some(Ok(code)),
-            Err(failure) => Some(Err(failure.into())),
+            Ok(Err(code)) => Some(refused(seat, code)),
+            Err(failure) => Some(failure.into()),
         };
-        let Some(refusal) = refusal else {
+        let Some(error) = error else {
             self.retry.succeeded();
             return None;
         };
-        let error = refusal.map_or_else(|error| error, |code| seat.refusal(code, "reading the offsets of"));
         if error.code() == Some(ErrorCode::UNSTABLE_OFFSET_COMMIT) {
             let delay = router.pacing.delay(self.retry.failures());
             self.retry.failed_for(now, error, delay.min(UNSTABLE_PAUSE));

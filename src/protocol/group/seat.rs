@@ -106,7 +106,7 @@ pub(super) fn back_off(retry: &mut Retry, now: Instant, error: Error, router: &m
     Some(overdue)
 }
 
-/// Requests to a group are harmless to repeat, so a failure that says nothing counts as passing.
+/// Requests to a group are harmless to repeat, so a failure that says nothing counts as transient.
 pub(super) fn may_pass(error: &Error) -> bool {
     error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR)
 }

@@ -12,6 +12,13 @@ use crate::wire::{Failure, Produced};
 
 const TRIES_WHEN_DAMAGED: u8 = 3;
 
+/// Any answer but acceptance, or none.
+struct Refusal<'a> {
+    verdict: Verdict,
+    error: Error,
+    reply: Option<&'a Produced>,
+}
+
 impl Window {
     pub(super) fn handle_answer(
         &mut self,
@@ -21,13 +28,7 @@ impl Window {
         router: &mut Router,
         out: &mut Outside<'_>,
     ) {
-        let verdict = match answer {
-            Ok(produced) => classify::produce(produced.error, self.transactional),
-            Err(failure) if failure.error().is_retriable() => {
-                Verdict::Retry { moved: true, maybe_written: failure.may_be_applied() }
-            }
-            Err(failure) => Verdict::Refused { maybe_written: failure.may_be_applied() },
-        };
+        let verdict = self.verdict(answer);
         let maybe_written = matches!(
             verdict,
             Verdict::Retry { maybe_written: true, .. } | Verdict::Refused { maybe_written: true }
@@ -44,7 +45,6 @@ impl Window {
         if maybe_written {
             stamped.presence = stamped.presence.max(Presence::Possible);
         }
-        let identity = stamped.stamp.identity;
 
         let error = match answer {
             Ok(produced) if verdict == Verdict::Written => return self.accepted(now, index, produced, out),
@@ -56,13 +56,35 @@ impl Window {
         };
         tracing::debug!(partition = %self.partition, stamp = ?stamped.stamp, %error, "a batch was not accepted");
         self.trusted_at = None;
+        self.not_accepted(now, (slot, index), Refusal { verdict, error, reply: answer.ok() }, router, out);
+    }
+
+    fn verdict(&self, answer: Result<&Produced, &Failure>) -> Verdict {
+        match answer {
+            Ok(produced) => classify::produce(produced.error, self.transactional),
+            Err(failure) if failure.error().is_retriable() => {
+                Verdict::Retry { moved: true, maybe_written: failure.may_be_applied() }
+            }
+            Err(failure) => Verdict::Refused { maybe_written: failure.may_be_applied() },
+        }
+    }
+
+    fn not_accepted(
+        &mut self,
+        now: Instant,
+        (slot, index): (usize, usize),
+        Refusal { verdict, error, reply }: Refusal<'_>,
+        router: &mut Router,
+        out: &mut Outside<'_>,
+    ) {
+        let stamped = &mut self.stamped[index];
         match verdict {
             Verdict::Retry { moved, .. } => {
                 if moved {
                     router.refresh_topic(now, &self.partition.topic);
                 }
-                match answer {
-                    Ok(it) if router.topology.learn_leader(&self.partition, it.leader) => {
+                match reply {
+                    Some(it) if router.topology.learn_leader(&self.partition, it.leader) => {
                         self.retry.failed_for(now, error, Duration::ZERO);
                     }
                     // Batches that fail together back off once, for the one that goes again first.
@@ -74,8 +96,8 @@ impl Window {
             Verdict::TooLarge if stamped.batch.count() > 1 => self.split(slot, index, out),
             Verdict::OutOfOrder | Verdict::Forgotten => {
                 // If retention took all our records, the broker had every right to forget us.
-                let outlived = answer
-                    .is_ok_and(|it| self.acknowledged_end.is_some_and(|end| it.log_start_offset >= end));
+                let outlived = reply
+                    .is_some_and(|it| self.acknowledged_end.is_some_and(|end| it.log_start_offset >= end));
                 let forgotten = verdict == Verdict::Forgotten || outlived;
                 // The batch goes again under a new epoch, which may meet the same answer.
                 if forgotten && !self.waits_its_turn(index) {
@@ -85,7 +107,7 @@ impl Window {
                 self.out_of_order(index, error, forgotten, out);
             }
             Verdict::StaleEpoch => {
-                out.authority.note(Incident::Outdated(identity));
+                out.authority.note(Incident::Outdated(stamped.stamp.identity));
                 let error = if self.transactional {
                     classify::timed_out_or_fenced(&error)
                 } else {

@@ -92,7 +92,7 @@ impl SelfIssued {
         router: &mut Router,
     ) {
         self.changed = true;
-        let (error, passing) = match result {
+        let (error, is_transient) = match result {
             _ if self.fatal().is_some() => return,
             Ok(Ok(identity)) => {
                 self.retry.succeeded();
@@ -105,7 +105,7 @@ impl SelfIssued {
             ),
             Err(failure) => (failure.error().clone(), failure.error().is_retriable()),
         };
-        self.state = if passing { State::Missing } else { State::Fatal(error.clone()) };
+        self.state = if is_transient { State::Missing } else { State::Fatal(error.clone()) };
         self.retry.failed(now, error, &mut router.pacing);
     }
 }

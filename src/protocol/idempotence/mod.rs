@@ -6,8 +6,6 @@
 mod answer;
 mod authority;
 mod pending;
-#[cfg(test)]
-mod tests;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -234,7 +234,8 @@ impl Window {
         }
         // Identities change only between batches: a broker refuses the old one once it has seen the new.
         let continues = self.next.is_some_and(|next| next.identity == identity);
-        if if continues { self.spent } else { self.in_flight > 0 || !self.stamped.is_empty() } {
+        let must_wait = if continues { self.spent } else { self.in_flight > 0 || !self.stamped.is_empty() };
+        if must_wait {
             return None;
         }
         let Unstamped { ticket, body } = self.unstamped.front()?;

@@ -28,7 +28,8 @@ pub(super) type Finished = VecDeque<(CallId, Exchange)>;
 pub(crate) enum Lane {
     Control,
     Produce,
-    Fetch,
+    /// Fetches, joins, and administration that waits for other brokers.
+    Held,
 }
 
 /// Whether a request could go out on a link right now.

@@ -1,7 +1,7 @@
 //! Getting a request to the right broker.
 //!
-//! Every call ends, with a reply or a failure, within about two request timeouts. The router retries
-//! nothing, since only the caller knows whether that is safe.
+//! Every call ends, with a reply or a failure, within the timeouts for connecting and for the request, beside
+//! any time that the broker may hold it. The router retries nothing, since only the caller knows whether that is safe.
 
 mod link;
 mod links;
@@ -190,7 +190,7 @@ impl Router {
     #[cfg(feature = "groups")]
     pub(crate) fn abandon_held(&mut self) {
         self.parked.retain(|parked| !matches!(parked.target, Target::HeldByCoordinator(_)));
-        self.links.links.retain(|(_, lane), _| *lane != Lane::Fetch);
+        self.links.links.retain(|(_, lane), _| *lane != Lane::Held);
     }
 
     /// Takes in what has arrived and notices what is overdue. The first step of a round.
@@ -341,7 +341,7 @@ impl Router {
             Target::Coordinator(key) => self.coordinator(tick, key),
             #[cfg(feature = "groups")]
             Target::HeldByCoordinator(key) => {
-                return Ok(self.coordinator(tick, key).map(|address| (address, Lane::Fetch)));
+                return Ok(self.coordinator(tick, key).map(|address| (address, Lane::Held)));
             }
             Target::Any => {
                 let candidates = self.candidates();

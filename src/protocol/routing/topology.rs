@@ -89,10 +89,7 @@ impl Topology {
     pub(crate) fn refusal(&self, code: ErrorCode, doing: &str, partition: &TopicPartition) -> Error {
         let error = Error::refused(code, format_args!("{doing} {partition}"));
         let listed = self.topic(&partition.topic).is_some_and(|topic| topic.problem.is_none());
-        match error.kind() {
-            ErrorKind::UnknownTopic if listed => error.caused(ErrorKind::Unavailable, "the leader is behind"),
-            _ => error,
-        }
+        if listed { error.behind_if_unknown() } else { error }
     }
 
     /// Takes the new leader that a refusal names (KIP-951). Returns whether it is news.

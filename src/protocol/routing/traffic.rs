@@ -32,7 +32,7 @@ impl TrafficTotals {
 
 impl Traffic {
     pub(super) fn began(&mut self, now: Instant, id: CallId, target: &Target) {
-        if let Target::Broker(broker, Lane::Produce | Lane::Fetch) = *target {
+        if let Target::Broker(broker, Lane::Produce | Lane::Held) = *target {
             self.in_flight.insert(id, (broker, now));
             self.totals.lock().entry(broker).or_default().in_flight += 1;
         }

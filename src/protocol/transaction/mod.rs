@@ -121,7 +121,9 @@ impl Transactions {
     pub(crate) fn end(&mut self, now: Instant, abort: Option<&Error>) {
         if let State::Open(open) = &mut self.state {
             open.report_by.get_or_insert(now + self.timeouts.block);
-            abort.inspect(|cause| open.doom(cause));
+            if let Some(cause) = abort {
+                open.doom(cause);
+            }
             self.status_changed = true;
         }
     }

@@ -233,7 +233,9 @@ impl Transactions {
             // We may have been fenced meanwhile. Kafka 3 forgets the successor's offsets when it refuses ours,
             // so the transaction coordinator is asked again first.
             open.groups.remove(&asked.group);
-            open.offsets.front_mut().into_iter().for_each(|queued| queued.unanswered = true);
+            if let Some(queued) = open.offsets.front_mut() {
+                queued.unanswered = true;
+            }
             open.footprint.taints_epoch = true;
         }
         let partitions = asked.offsets.iter().map(|(partition, _)| partition);

@@ -24,7 +24,11 @@ impl Transactions {
     /// Ends the prepared transaction. One that is still being prepared can only be aborted.
     pub(crate) fn decide(&mut self, now: Instant, abort: Option<Error>) {
         match &mut self.state {
-            State::Open(open) => abort.iter().for_each(|cause| open.doom(cause)),
+            State::Open(open) => {
+                if let Some(cause) = &abort {
+                    open.doom(cause);
+                }
+            }
             State::Prepared(from, footprint) if footprint.started == Started::No => {
                 let from = from.clone();
                 self.report(abort.map_or(Outcome::Committed, Outcome::Aborted));

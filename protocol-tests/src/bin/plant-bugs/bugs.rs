@@ -13,6 +13,7 @@ const TRANSACTION: &str = "src/protocol/transaction/mod.rs";
 const REPLIES: &str = "src/protocol/transaction/replies.rs";
 const FILTER: &str = "src/protocol/fetch/filter.rs";
 const CHECKPOINT: &str = "src/pipeline/runner/checkpoint.rs";
+const RECOVERY: &str = "src/pipeline/runner/recovery.rs";
 
 /// Each list has the scenario that must find its bugs.
 pub(crate) const BUGS: &[(&str, &[Bug])] = &[("core", CORE), ("pipelines", PIPELINES)];
@@ -131,7 +132,7 @@ const CORE: &[Bug] = &[
 const PIPELINES: &[Bug] = &[
     Bug {
         name: "no-rewind-after-an-abort",
-        file: CHECKPOINT,
+        file: RECOVERY,
         right: "lane.checkpoint().map_or(",
         wrong: "lane.checkpoint().filter(|_| !BUG).map_or(",
     },
@@ -155,7 +156,7 @@ const PIPELINES: &[Bug] = &[
     },
     Bug {
         name: "unknown-commit-is-done-again",
-        file: CHECKPOINT,
+        file: RECOVERY,
         right: "if is_unsettled {",
         wrong: "if is_unsettled && !BUG {",
     },

@@ -128,7 +128,7 @@ async fn print(
                 }
             }
         };
-        // The consumer retries passing faults itself, and reports only those that have lasted.
+        // The consumer retries transient faults itself, and reports only those that have lasted.
         let Some(batch) = event.ok_or(Halt::Signal)?? else { break };
         for record in batch.iter().take(remaining.try_into().unwrap_or(usize::MAX)) {
             match options.json {

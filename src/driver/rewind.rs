@@ -17,7 +17,7 @@ type Positions = BTreeMap<TopicPartition, Position>;
 
 /// Shared by a consumer and the producers that commit its offsets.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Checkpoints(Arc<Shared>);
+pub(crate) struct RewindPoints(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
@@ -47,7 +47,7 @@ struct Checkpoint {
     latest_batch: i64,
 }
 
-impl Checkpoints {
+impl RewindPoints {
     pub(crate) fn is_stale(&self) -> bool {
         !lock(&self.0.inner).stale.is_empty()
     }
@@ -131,7 +131,7 @@ pub(crate) enum Stake {
 /// they were not, so no path to an abort can forget the consumer.
 #[derive(Debug)]
 pub(crate) struct Claim {
-    checkpoints: Checkpoints,
+    rewind_points: RewindPoints,
     number: u64,
     group: Arc<str>,
     stake: Stake,
@@ -139,13 +139,18 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(crate) fn new(checkpoints: Checkpoints, group: Arc<str>, positions: Positions, stake: Stake) -> Self {
-        let mut inner = lock(&checkpoints.0.inner);
+    pub(crate) fn new(
+        rewind_points: RewindPoints,
+        group: Arc<str>,
+        positions: Positions,
+        stake: Stake,
+    ) -> Self {
+        let mut inner = lock(&rewind_points.0.inner);
         inner.claims_made += 1;
         let number = inner.claims_made;
         inner.claims.insert(number, positions);
         drop(inner);
-        Self { checkpoints, number, group, stake, committed: false }
+        Self { rewind_points, number, group, stake, committed: false }
     }
 
     pub(crate) fn committed(mut self) {
@@ -153,14 +158,14 @@ impl Claim {
     }
 
     pub(crate) fn never_known(self) {
-        lock(&self.checkpoints.0.inner).in_doubt = Some(self.group.clone());
+        lock(&self.rewind_points.0.inner).in_doubt = Some(self.group.clone());
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let Inner { partitions, stale, claims, .. } = &mut *lock(&self.checkpoints.0.inner);
-        self.checkpoints.0.claim_ended.notify_waiters();
+        let Inner { partitions, stale, claims, .. } = &mut *lock(&self.rewind_points.0.inner);
+        self.rewind_points.0.claim_ended.notify_waiters();
         for (partition, position) in claims.remove(&self.number).unwrap_or_default() {
             if self.committed {
                 // The same work, done again from memory, needs no rewind either.
