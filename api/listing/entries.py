@@ -135,7 +135,8 @@ def describe_variant(render: Renderer, variant: Json) -> str:
         for field in fields
     ]
     value = f" = {it['discriminant']['value']}" if it["discriminant"] else ""
-    return "variant" + (f"({', '.join(texts)})" if texts else "") + value
+    closed = " non_exhaustive" * ("non_exhaustive" in variant["attrs"])
+    return "variant" + (f"({', '.join(texts)})" if texts else "") + value + closed
 
 
 def describe_trait(render: Renderer, it: Json, name: str) -> Iterator[Entry]:
