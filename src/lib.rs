@@ -7,7 +7,19 @@
 //! - a [`Consumer`], which delivers only committed records, and a [`GroupConsumer`], which shares them with others;
 //! - a [`Pipeline`], which reads, processes and writes exactly once, and recovers from faults by itself.
 //!
-//! Start with the pipeline. Underneath, it does this:
+//! Start with the pipeline:
+//!
+//! ```no_run
+//! use kafka_txn::{Client, PipelineConfig};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::builder(["localhost:9092"]).connect().await?;
+//! let pipeline = client.pipeline("copier", "input", PipelineConfig::new())?;
+//! pipeline.run(async move |record, effects| Ok(effects.send("output", record.to_record()))).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! The same copy by hand, for one process that reads all partitions and stops at the first error:
 //!
 //! ```no_run
 //! use kafka_txn::{Client, ConsumerConfig, ProducerConfig, Start};
@@ -26,18 +38,19 @@
 //!
 //! while let Some(batch) = consumer.recv().await? {
 //!     let transaction = producer.begin().await?;
+//!     // With the offsets first, the consumer knows of any failure from here on, and refuses to read past it.
+//!     transaction.send_offsets(consumer.offsets("copier")).await?;
 //!     for record in &batch {
 //!         transaction.send("output", record.to_record()).await?;
 //!     }
-//!     transaction.send_offsets(consumer.offsets("copier")).await?;
 //!     // To go on after `CommitError::Aborted`, call `consumer.rewind()` first.
 //!     transaction.commit().await?;
 //! }
 //! # Ok(()) }
 //! ```
 //!
-//! Errors say what became of the data: see [`DeliveryError`] and [`CommitError`]. Every future is safe to
-//! cancel, and its documentation says what dropping it does.
+//! Errors say what became of the data: see [`DeliveryError`] and [`CommitError`]. Dropping a future never
+//! loses or doubles a record in silence, and the documentation of each says what it does.
 //!
 //! # Features
 //!
@@ -52,10 +65,16 @@
 //! | `tls-graviola` | | TLS that needs no C compiler, on x86-64 and AArch64 |
 //! | `tls-ring`, `tls-aws-lc` | | TLS on those providers, which need one |
 //! | `tls` | | TLS on the rustls provider that the program installs |
+//! | `rustls-0_23` | | A configuration of that version of rustls, in place of `Tls` |
 //! | `zstd-c` | | The reference zstd library, which decompresses faster and needs a C compiler |
 //! | `raw` | | Raw batches and raw requests, for tools |
 //! | `testing` | | An in-process cluster, fault injection and a history checker |
 //! | `cli` | | The `kafka-txn` program |
+//!
+//! Features that begin with `_` serve this repository's tests, and are no part of the API.
+//!
+//! The API names types of tokio 1, bytes 1 and futures 0.3, and with their features those of rustls 0.23 and
+//! tokio-postgres 0.7.
 
 mod activity;
 mod address;
@@ -144,13 +163,26 @@ pub use transaction::{BeginError, Prepared, PreparedToken};
 pub use transaction::{GroupOffsets, OwnedTransaction, Transaction, TransactionalProducer, Writer};
 pub use types::{CommittedOffset, Isolation, Position, ProducerIdentity, Start, TopicPartition, Watermarks};
 
+/// Compiles the samples of the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct ReadmeExamples;
+mod manual {
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)*) => { $(#[doc = include_str!($path)] mod $name {})* };
+    }
 
-#[cfg(doctest)]
-#[doc = concat!(include_str!("../docs/pipelines.md"), include_str!("../docs/state.md"))]
-struct ManualExamples;
+    pages! {
+        readme: "../README.md",
+        configuration: "../docs/configuration.md",
+        groups: "../docs/groups.md",
+        pipelines: "../docs/pipelines.md",
+        producing: "../docs/producing.md",
+        security: "../docs/security.md",
+        sinks: "../docs/sinks.md",
+        state: "../docs/state.md",
+        testing: "../docs/testing.md",
+        two_phase_commit: "../docs/two-phase-commit.md",
+    }
+}
 
 /// Property tests draw the same cases on every run, so that none is flaky.
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod connecting;
 mod observing;
 mod reading;
 mod sending;
+mod threads;
 
 use kafka_txn::Client;
 use kafka_txn::testing::{Cluster, ClusterBuilder, Faults};
