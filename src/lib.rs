@@ -64,8 +64,8 @@
 //! | `scram` | yes | The SCRAM mechanisms of [`Sasl`] |
 //! | `tls-graviola` | | TLS that needs no C compiler, on x86-64 and AArch64 |
 //! | `tls-ring`, `tls-aws-lc` | | TLS on those providers, which need one |
-//! | `tls` | | TLS on the rustls provider that the program installs |
-//! | `rustls-0_23` | | A configuration of that version of rustls, in place of `Tls` |
+//! | `tls` | | What those three share. It promises no version of rustls. |
+//! | `rustls-0_23` | | TLS on the program's own provider or configuration of that version |
 //! | `zstd-c` | | The reference zstd library, which decompresses faster and needs a C compiler |
 //! | `raw` | | Raw batches and raw requests, for tools |
 //! | `testing` | | An in-process cluster, fault injection and a history checker |

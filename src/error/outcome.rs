@@ -44,7 +44,7 @@ pub enum CommitError {
     /// Possibly committed, so do not repeat the work. The producer keeps asking, and
     /// [`settle`](crate::TransactionalProducer::settle) waits for the answer. If the cause is not
     /// [retriable](Error::is_retriable), no answer can come: start a new producer with the same id and
-    /// read the committed offsets.
+    /// read the committed offsets. The exception is `settle` for a transaction that is still prepared.
     #[error("the transaction may or may not be committed: {0}")]
     Unknown(Error),
 }

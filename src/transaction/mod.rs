@@ -56,11 +56,22 @@ pub struct TransactionalProducer {
 }
 
 /// What the caller has been told about the latest transaction's commit.
-#[derive(Clone, Copy)]
 enum Commit {
     Unreported,
     ReportedUnknown,
-    Settled,
+    Settled(Result<(), CommitError>),
+    /// It was settled, and the next transaction was asked for and did not begin.
+    Superseded,
+}
+
+impl Commit {
+    fn reported(result: Result<(), CommitError>) -> Self {
+        if matches!(result, Err(CommitError::Unknown(_))) {
+            Self::ReportedUnknown
+        } else {
+            Self::Settled(result)
+        }
+    }
 }
 
 impl TransactionalProducer {
@@ -129,6 +140,8 @@ impl TransactionalProducer {
             Some(Commit::Unreported) if !matches!(self.outcome().await, Outcome::Committed) => {
                 return Err(unsettled("the last commit did not succeed, and nobody was told"));
             }
+            // If this fails or is dropped, `settle` must not answer for the work with an earlier success.
+            Some(Commit::Settled(_)) => self.latest_commit = Some(Commit::Superseded),
             // A guard that was leaked never got to abort.
             _ => self.abort_latest("the transaction was leaked"),
         }
@@ -141,34 +154,46 @@ impl TransactionalProducer {
     }
 
     /// The outcome of the latest transaction's commit, waiting for it if it is not known. `Ok` always means
-    /// that it is committed.
+    /// that it is committed. Once an outcome has been reported, the next `begin` starts the latest transaction
+    /// even if it fails or is dropped.
     ///
     /// Call it after [`CommitError::Unknown`], or after dropping the future of a commit. It may itself
     /// return `Unknown`, and can be called again. Dropping its future only stops the waiting.
+    ///
+    /// While a transaction is [prepared](Self::prepared), this is `Unknown` with a cause of kind
+    /// [`InvalidState`](ErrorKind::InvalidState). Commit or abort it then, since a new producer would abort it.
     pub async fn settle(&mut self) -> Result<(), CommitError> {
-        if self.latest_commit.is_none() {
-            return Err(self.without_commit().await);
+        match &self.latest_commit {
+            None => Err(self.without_commit().await),
+            Some(Commit::Superseded) => Err(self.never_committed()),
+            Some(Commit::Settled(result)) => result.clone(),
+            Some(Commit::Unreported | Commit::ReportedUnknown) => {
+                let outcome = self.decided_outcome().await;
+                self.report(outcome)
+            }
         }
-        let outcome = self.decided_outcome().await;
-        self.report(outcome)
     }
 
     /// What became of a transaction that this handle never asked to commit.
     async fn without_commit(&self) -> CommitError {
-        let invalid = |why| Error::new(ErrorKind::InvalidState, why);
         match self.two_phase {
             // Whoever has the token may have committed it.
             Some(TwoPhase::Prepared(_)) => {
-                CommitError::Unknown(invalid("it is prepared: commit or abort it through `prepared`"))
+                let why = "it is prepared: commit or abort it through `prepared`";
+                CommitError::Unknown(Error::new(ErrorKind::InvalidState, why))
             }
             Some(TwoPhase::Decided) => match self.decided_outcome().await {
                 Outcome::Aborted(cause) => CommitError::Aborted(cause),
                 other => CommitError::Unknown(cause_of(other)),
             },
-            Some(TwoPhase::Preparing) | None => match self.shared().status().fatal {
-                Some(fatal) => CommitError::Fatal(fatal),
-                None => CommitError::Aborted(invalid("no commit was asked for")),
-            },
+            Some(TwoPhase::Preparing) | None => self.never_committed(),
+        }
+    }
+
+    fn never_committed(&self) -> CommitError {
+        match self.shared().status().fatal {
+            Some(fatal) => CommitError::Fatal(fatal),
+            None => CommitError::Aborted(Error::new(ErrorKind::InvalidState, "no commit was asked for")),
         }
     }
 
@@ -188,7 +213,7 @@ impl TransactionalProducer {
         self.shared().shut();
         self.shared().exited().await;
         match self.latest_commit {
-            None | Some(Commit::Settled) => Ok(()),
+            None | Some(Commit::Settled(_) | Commit::Superseded) => Ok(()),
             Some(Commit::Unreported | Commit::ReportedUnknown) => self.settle().await,
         }
     }
@@ -230,8 +255,7 @@ impl TransactionalProducer {
             Outcome::Failed(cause) => Err(CommitError::Fatal(cause)),
             Outcome::Undecided(cause) | Outcome::Unknowable(cause) => Err(CommitError::Unknown(cause)),
         };
-        let unknown = matches!(result, Err(CommitError::Unknown(_)));
-        self.latest_commit = Some(if unknown { Commit::ReportedUnknown } else { Commit::Settled });
+        self.latest_commit = Some(Commit::reported(result.clone()));
         result
     }
 }

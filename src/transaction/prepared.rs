@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::guard::Guard;
 use super::{Commit, Held, PreparedToken, TransactionalProducer, outcome_of};
 use crate::driver::producer::Shared;
-use crate::error::{Error, ErrorKind, PreparedAbortError, PreparedCommitError};
+use crate::error::{CommitError, Error, ErrorKind, PreparedAbortError, PreparedCommitError};
 use crate::protocol::transaction::{Outcome, Promise};
 use crate::status::TransactionState;
 use crate::types::ProducerIdentity;
@@ -71,8 +71,10 @@ impl<'p> Prepared<'p> {
                 Outcome::Undecided(cause) => Err(PreparedCommitError::Unknown(cause)),
                 _ => producer.client.commit_prepared(&token).await,
             };
-            let unknown = matches!(result, Err(PreparedCommitError::Unknown(_)));
-            producer.latest_commit = Some(if unknown { Commit::ReportedUnknown } else { Commit::Settled });
+            producer.latest_commit = Some(Commit::reported(result.clone().map_err(|error| match error {
+                PreparedCommitError::Lost(cause) => CommitError::Fatal(cause),
+                PreparedCommitError::Unknown(cause) => CommitError::Unknown(cause),
+            })));
             result
         }
     }

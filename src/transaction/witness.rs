@@ -76,8 +76,8 @@ impl TransactionalProducer {
     /// from "lost" after the transactional id has moved on, for up to 64 later ones.
     ///
     /// The witness is an offset of the group `{transactional id}.witness` for partition 0 of `topic`, so this takes
-    /// Read permission on both. It expires as any group's offsets do. If there is none yet, this runs a
-    /// transaction that commits a starting value.
+    /// Read permission on both. It expires as any group's offsets do. This runs a transaction, which
+    /// commits a starting value if there is none yet, and which [`settle`](Self::settle) speaks of afterwards.
     pub async fn keep_witness(&mut self, topic: &str) -> Result<(), Error> {
         let (group, partition) = (self.witness_group(), TopicPartition::new(topic, 0));
         self.client.partitions(topic).await?;

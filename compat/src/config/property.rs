@@ -47,6 +47,8 @@ pub(super) fn find(name: &str) -> Option<&'static Property> {
 /// The value, unless it may be a secret. That goes for the Java client's names too, and for a misspelt one.
 pub(super) fn shown<'a>(name: &str, value: &'a str) -> &'a str {
     let is_secret = match find(name) {
+        // A login, or a property that ran into this one, may hold a password.
+        Some(property) if property.names.contains(&"bootstrap.servers") => value.contains(['@', '=']),
         Some(property) => matches!(property.values, Values::Secret),
         None => {
             let name = name.to_ascii_lowercase();

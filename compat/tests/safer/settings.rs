@@ -57,6 +57,8 @@ fn no_secret_is_shown() {
         let shown = format!("{:?}", ClientConfig::new().set(name, "hunter2"));
         assert!(shown.contains(name) && !shown.contains("hunter2"), "{shown}");
     }
+    let shown = format!("{:?}", ClientConfig::new().set("bootstrap.servers", "me:hunter2@a:1"));
+    assert!(!shown.contains("hunter2"), "{shown}");
     let unsecured =
         [SASL, ("sasl.mechanism", "OAUTHBEARER"), ("enable.sasl.oauthbearer.unsecure.jwt", "true")];
     for properties in [

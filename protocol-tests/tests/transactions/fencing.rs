@@ -103,10 +103,12 @@ async fn a_commit_stands_when_the_bump_after_it_is_fenced() {
         rig.faults.on(Api::InitProducerId).inject(Fault::error(90));
         rig.faults.on(Api::EndTxn).once().inject(Fault::drop_reply_and_cut());
         rig.begin_with(&mut producer, "kept").await.commit().await.unwrap();
+        producer.settle().await.unwrap();
         if rig.is_version_1() {
             assert_eq!(assert_finished(&mut producer).await.kind(), ErrorKind::Fenced);
+            // That was another transaction, and it never began.
+            assert!(matches!(producer.settle().await, Err(kafka_txn::CommitError::Fatal(_))));
         }
-        producer.settle().await.unwrap();
         assert_eq!(rig.visible().await, ["kept"]);
     })
     .await;

@@ -197,6 +197,7 @@ async fn the_producer_learns_what_the_token_did_first() {
         let prepared = rig.begin_with(&mut producer, "dropped").await.prepare().await.unwrap();
         rig.direct.abort_prepared(prepared.token()).await.unwrap();
         assert!(matches!(prepared.commit().await, Err(PreparedCommitError::Lost(_))));
+        assert!(matches!(producer.settle().await, Err(CommitError::Fatal(_))));
 
         // A fence says nothing about a transaction that someone else could commit.
         let mut producer = rig.producer().await;

@@ -62,11 +62,9 @@ pub(super) enum Obstacle {
     Memory(usize, Option<Arc<Cell>>),
 }
 
-impl From<Error> for Box<Obstacle> {
-    #[cold]
-    fn from(error: Error) -> Self {
-        Self::new(Obstacle::Refusal(error))
-    }
+#[cold]
+fn refusal(error: Error) -> Box<Obstacle> {
+    Box::new(Obstacle::Refusal(error))
 }
 
 /// A record that is valid and ready to be copied.
@@ -105,7 +103,7 @@ impl Shared {
         timestamp: i64,
         reserved: &mut Option<Buffer>,
     ) -> Attempt {
-        let record = self.measure(record, timestamp)?;
+        let record = self.measure(record, timestamp).map_err(refusal)?;
         let by_name;
         let (topic, cursor) = match *topic {
             Destination::Known(topic, cursor) if std::ptr::eq(topic.producer.as_ptr(), self) => {
@@ -122,7 +120,7 @@ impl Shared {
         let slot = match self.settings.partitioner.place(&topic.name, record.record, slots.len()) {
             Some(partition @ ..0) => {
                 let why = format_args!("there is no partition {partition}: they are numbered from 0");
-                return Err(Error::config(why).into());
+                return Err(refusal(Error::config(why)));
             }
             Some(partition) => slots.get(partition as usize).ok_or(Obstacle::Partition(partition))?,
             // Keyless records fill one batch, and the next batch goes to the partition whose turn it is.
@@ -205,7 +203,7 @@ impl Shared {
             self.pool.try_take(guess).or_else(|| reserved.take()).or_else(|| self.pool.try_take(needed));
         let buffer = buffer.ok_or(Obstacle::Memory(needed, None))?;
         // The gate admits one turn at a time and a turn ends with its batches sealed, so the slot is empty.
-        let cell = self.gate.open_batch(turn, slot)?;
+        let cell = self.gate.open_batch(turn, slot).map_err(refusal)?;
         let handle =
             Arc::new(BatchHandle { cell, partition: slot.partition.partition, records: OnceLock::new() });
         Ok(append(state.open.insert(OpenBatch { buffer, builder: BatchBuilder::default(), handle }), record))
