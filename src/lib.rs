@@ -100,6 +100,7 @@ mod group;
 #[cfg(feature = "_internals")]
 #[doc(hidden)]
 pub mod internals;
+mod lean;
 mod net;
 #[cfg(feature = "pipeline")]
 mod pipeline;

@@ -13,6 +13,7 @@ const LAYERS: [&[&str]; 6] = [
         "description",
         "envelope",
         "error",
+        "lean",
         "record",
         "stats",
         "status",

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{CheckpointConfig, CheckpointError, CheckpointSink, SinkSnapshot};
+use crate::lean::VecMap;
 use crate::{Client, Error, ErrorKind, PreparedCommitError, PreparedToken};
 
 /// How many of the latest incarnations are searched, besides that of the checkpoint.
@@ -58,8 +59,8 @@ fn ensure_whole(config: &CheckpointConfig, snapshots: &[SinkSnapshot]) -> Result
     if snapshots.iter().any(|it| origin(it) != origin(first)) {
         return Err(Error::config("the snapshots are not all from the same checkpoint"));
     }
-    let workers: BTreeSet<_> = snapshots.iter().map(|it| it.worker).collect();
-    if let Some(missing) = (0..first.workers).find(|worker| !workers.contains(worker)) {
+    let workers: VecMap<_, _> = snapshots.iter().map(|it| (it.worker, it)).collect();
+    if let Some(missing) = (0..first.workers).find(|worker| !workers.contains_key(worker)) {
         let why = format_args!("checkpoint {} lacks the snapshot of worker {missing}", first.checkpoint);
         return Err(Error::config(why));
     }

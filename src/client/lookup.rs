@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures_util::future::try_join_all;
 
 use super::Client;
 use crate::error::{Error, ErrorCode};

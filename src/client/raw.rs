@@ -37,7 +37,12 @@ impl RawFetch {
 impl Client {
     /// The cluster's brokers, by id.
     pub async fn brokers(&self) -> Result<BTreeMap<i32, Address>, Error> {
-        Ok(self.retrying("no metadata came", || self.metadata(Vec::new())).await?.brokers)
+        Ok(self
+            .retrying("no metadata came", || self.metadata(Vec::new()))
+            .await?
+            .brokers
+            .into_iter()
+            .collect())
     }
 
     /// Reads about a megabyte of batches from `offset` on, without waiting for new ones.

@@ -6,6 +6,7 @@ use regex_lite::Regex;
 
 use super::{ConsumerConfig, TIMEOUT, check, check_at_most};
 use crate::error::Error;
+use crate::lean::Inserted;
 use crate::types::{Start, validate_id, validate_topic};
 
 /// The topics that a member wants partitions of. A name or a list of names converts to this.
@@ -21,7 +22,7 @@ pub(crate) enum Selection {
 impl Topics {
     /// These topics.
     pub fn named(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self(Selection::Named(names.into_iter().map(|name| name.as_ref().into()).collect()))
+        Self(Selection::Named(names.into_iter().map(|name| name.as_ref().into()).inserted()))
     }
 
     /// Every topic whose whole name matches a regular expression, except Kafka's own. New topics are noticed

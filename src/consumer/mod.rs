@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use batch::Spare;
 pub use batch::{Batch, BatchIter, ConsumedRecord, OwnedRecord};
-use futures::Stream;
+use futures_util::Stream;
 
 use crate::batch::Codecs;
 use crate::client::Client;
@@ -242,12 +242,12 @@ impl Consumer {
     ///
     /// The position moves with each record, so the stream can be dropped and made again at any point.
     pub fn stream(&mut self) -> impl Stream<Item = Result<OwnedRecord, Error>> + Send + Unpin {
-        futures::stream::poll_fn(|cx| self.poll_record(cx))
+        futures_util::stream::poll_fn(|cx| self.poll_record(cx))
     }
 
     /// As [`stream`](Self::stream), for a stream that owns the consumer.
     pub fn into_stream(mut self) -> impl Stream<Item = Result<OwnedRecord, Error>> + Send + Unpin + 'static {
-        futures::stream::poll_fn(move |cx| self.poll_record(cx))
+        futures_util::stream::poll_fn(move |cx| self.poll_record(cx))
     }
 
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<OwnedRecord, Error>>> {

@@ -1,6 +1,5 @@
 //! The client's own driver, which carries lookups and administration.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
@@ -9,6 +8,7 @@ use std::time::Instant;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Environment, Role, lock, now, spawn, stopped};
+use crate::lean::VecMap;
 use crate::protocol::Tick;
 use crate::protocol::connection::CallId;
 use crate::protocol::routing::{ClusterView, Router, Target};
@@ -35,7 +35,7 @@ impl Control {
     pub(crate) fn spawn(environment: &Environment) -> Self {
         let (commands, receiver) = mpsc::channel(CALLS);
         let cluster = Arc::<Mutex<_>>::default();
-        let role = ControlRole { commands: receiver, calls: BTreeMap::new(), cluster: cluster.clone() };
+        let role = ControlRole { commands: receiver, calls: VecMap::new(), cluster: cluster.clone() };
         let router = Router::new(
             now(),
             environment.settings.clone(),
@@ -63,7 +63,7 @@ impl Control {
 
 struct ControlRole {
     commands: mpsc::Receiver<Command>,
-    calls: BTreeMap<CallId, (Target, oneshot::Sender<Exchange>)>,
+    calls: VecMap<CallId, (Target, oneshot::Sender<Exchange>)>,
     cluster: Arc<Mutex<ClusterView>>,
 }
 

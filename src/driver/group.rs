@@ -1,6 +1,5 @@
 //! A group member's driver. It has connections of its own, so that no fetch or decompression delays a heartbeat.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
@@ -13,6 +12,7 @@ use super::rewind::Claim;
 use super::{Environment, Role, lock, now, spawn, stopped};
 use crate::config::{GroupSettings, Selection};
 use crate::error::Error;
+use crate::lean::{Inserted, VecMap};
 use crate::protocol::Tick;
 use crate::protocol::connection::CallId;
 use crate::protocol::group::{Change, Group, Leases, not_owned};
@@ -27,7 +27,7 @@ struct State {
     group: Group,
     driver: Option<Waker>,
     reader: Option<Waker>,
-    commits: BTreeMap<u64, CommitWaiter>,
+    commits: VecMap<u64, CommitWaiter>,
     was_settled: bool,
 }
 
@@ -52,7 +52,7 @@ impl SharedGroup {
             group: Group::new(now(), settings, selection),
             driver: None,
             reader: None,
-            commits: BTreeMap::new(),
+            commits: VecMap::new(),
             was_settled: false,
         };
         let shared = Self(Arc::new((Mutex::new(state), Notify::new())));
@@ -150,7 +150,8 @@ impl Assignment {
         let lease = |it: &TopicPartition| {
             self.leases.get(it).map(|&lease| (it.clone(), lease)).ok_or_else(|| not_owned(it))
         };
-        Ok(Self { leases: partitions.map(lease).collect::<Result<_, _>>()?, group: self.group })
+        let leases = partitions.map(lease).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { leases: leases.into_iter().inserted(), group: self.group })
     }
 
     pub(crate) fn tenure<'a>(

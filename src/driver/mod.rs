@@ -32,7 +32,7 @@ use crate::wire::Exchange;
 const ROUNDS_PER_POLL: usize = 16;
 
 /// What a driver is for. Dropping a role must fail everyone who waits on it.
-trait Role: Send + Unpin + 'static {
+trait Role: Send + 'static {
     /// What the driver's events happen in. It has no parent, since it outlives the call that started it.
     fn span(&self, client_id: &str) -> tracing::Span;
 
@@ -42,8 +42,8 @@ trait Role: Send + Unpin + 'static {
     fn drive(&mut self, cx: &mut Context<'_>, tick: &mut Tick, router: &mut Router) -> ControlFlow<()>;
 }
 
-struct Driver<R> {
-    role: R,
+struct Driver {
+    role: Box<dyn Role>,
     router: Router,
     sockets: Sockets,
     timer: Pin<Box<Sleep>>,
@@ -55,14 +55,14 @@ fn spawn(role: impl Role, router: Router, environment: &Environment) {
     let timer = Box::pin(tokio::time::sleep_until(now().into()));
     environment.runtime.spawn(Driver {
         span: role.span(&environment.settings.client_id),
-        role,
+        role: Box::new(role),
         router,
         sockets: Sockets::new(environment.connector.clone()),
         timer,
     });
 }
 
-impl<R: Role> Future for Driver<R> {
+impl Future for Driver {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use super::lock;
 use crate::error::{Error, ErrorKind};
+use crate::lean::{Inserted, VecMap};
 use crate::types::{Position, TopicPartition};
 
 type Positions = BTreeMap<TopicPartition, Position>;
@@ -35,7 +36,7 @@ struct Inner {
     orphan: Option<TopicPartition>,
     /// A group for which a commit's outcome was never learnt, so that only the broker knows.
     in_doubt: Option<Arc<str>>,
-    claims: BTreeMap<u64, Positions>,
+    claims: VecMap<u64, Positions>,
     claims_made: u64,
 }
 
@@ -107,7 +108,7 @@ impl RewindPoints {
     pub(crate) fn targets(&self) -> (Positions, Option<Arc<str>>) {
         let inner = lock(&self.0.inner);
         let positions = inner.partitions.iter().map(|(partition, it)| (partition.clone(), it.position));
-        (positions.collect(), inner.in_doubt.clone())
+        (positions.inserted(), inner.in_doubt.clone())
     }
 
     pub(crate) fn rewound(&self) {

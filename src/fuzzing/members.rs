@@ -23,12 +23,12 @@ pub(super) fn join() -> Request {
 }
 
 pub(super) fn sync() -> Request {
-    let (assignor, assignments) = (Assignor::Range, [].into());
+    let (assignor, assignments) = (Assignor::Range, Default::default());
     SyncGroup { group: "g".into(), member: member(), assignor, assignments, rebalance_timeout: TIME }.into()
 }
 
 pub(super) fn heartbeat() -> Request {
-    let (group, topics, owned) = ("g".into(), subscription().topics, [].into());
+    let (group, topics, owned) = ("g".into(), subscription().topics, Default::default());
     GroupHeartbeat { group, member: member(), rebalance_timeout: TIME, assignor: None, topics, owned }.into()
 }
 

@@ -1,6 +1,6 @@
 use std::io;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;

@@ -1,13 +1,12 @@
 //! Moving bytes between the protocol's connections and their streams.
 
-use std::collections::BTreeMap;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::BufMut;
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::time::Instant;
 
@@ -16,6 +15,7 @@ use super::connector::Stream;
 use super::watch::Watch;
 use crate::address::Address;
 use crate::error::Error;
+use crate::lean::VecMap;
 use crate::protocol::connection::Connection;
 use crate::protocol::login::Found;
 use crate::protocol::routing::{Lane, Links};
@@ -24,7 +24,7 @@ const SLICES_PER_WRITE: usize = 256;
 
 pub(crate) struct Sockets {
     dialer: Arc<Dialer>,
-    sockets: BTreeMap<(Address, Lane), Socket>,
+    sockets: VecMap<(Address, Lane), Socket>,
     watch: Option<Watch>,
 }
 
@@ -39,7 +39,7 @@ enum Socket {
 
 impl Sockets {
     pub(crate) fn new(dialer: Arc<Dialer>) -> Self {
-        Self { watch: dialer.observer.clone().map(Watch::new), dialer, sockets: BTreeMap::new() }
+        Self { watch: dialer.observer.clone().map(Watch::new), dialer, sockets: VecMap::new() }
     }
 
     /// Does all I/O that can be done now. Returns whether the protocol has something new to look at.

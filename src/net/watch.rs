@@ -1,6 +1,5 @@
 //! Tells a client's observer what one driver's links do.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::activity::Activity;
@@ -12,12 +11,12 @@ pub(crate) type Observer = Arc<dyn Fn(&Address, Activity) + Send + Sync>;
 pub(super) struct Watch {
     observer: Observer,
     /// Each of these is owed a [`Activity::Closed`], even if its link or the whole driver just goes away.
-    opened: BTreeSet<(Address, Lane)>,
+    opened: Vec<(Address, Lane)>,
 }
 
 impl Watch {
     pub(super) fn new(observer: Observer) -> Self {
-        Self { observer, opened: BTreeSet::new() }
+        Self { observer, opened: Vec::new() }
     }
 
     pub(super) fn report(&mut self, links: &mut Links) {
@@ -29,7 +28,8 @@ impl Watch {
             is_open
         });
         for (key, link) in links.iter_mut() {
-            if link.is_open() && self.opened.insert(key.clone()) {
+            if link.is_open() && !self.opened.contains(key) {
+                self.opened.push(key.clone());
                 (self.observer)(&key.0, Activity::Opened {});
             }
             link.take_activities().for_each(|activity| (self.observer)(&key.0, activity));

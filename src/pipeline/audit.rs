@@ -278,6 +278,7 @@ impl Audit {
 }
 
 impl Findings {
+    #[inline]
     fn note(
         &mut self,
         effects: &Effects,
@@ -328,6 +329,7 @@ async fn attempt<S: Step>(
 
 /// Returns whether the replay gave this record. A partition or a time that the processor did not set matches any,
 /// and so does a time that the broker replaced.
+#[inline]
 fn cross_off(expected: &mut Expected, found: Written, record: &ConsumedRecord<'_>) -> bool {
     let (partition, timestamp) = (record.partition().partition(), found.timestamp);
     let is_brokers_time = record.timestamp_type() == TimestampType::LogAppendTime;

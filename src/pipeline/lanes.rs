@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use futures::future::AbortHandle;
+use futures_util::future::AbortHandle;
 use tokio::time::Instant;
 
 use super::outputs::{Outputs, Source};

@@ -31,7 +31,7 @@ pub use config::{OnReject, PipelineConfig};
 pub use effects::Effects;
 use end::End;
 pub use error::{PipelineError, PipelineErrorKind, ProcessError};
-use futures::future::{Either, select};
+use futures_util::future::{Either, select};
 pub use guarantee::Guarantee;
 pub use handle::{PipelineHandle, Progress};
 pub use outputs::{Output, OutputId, Outputs};

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-#[cfg(feature = "groups")]
 use crate::driver::group::Assignment;
 use crate::driver::rewind::{Claim, RewindPoints, Stake};
 use crate::error::Error;
+#[cfg(feature = "groups")]
+use crate::lean::Inserted;
 use crate::protocol::offsets::Offsets;
 use crate::types::{CommittedOffset, LONGEST_TEXT, Position, TopicPartition, validate_id};
 
@@ -62,7 +63,9 @@ impl GroupOffsets {
 
     pub(crate) fn claim(&self, stake: Stake) -> Option<Claim> {
         let positions = || self.positions().map(|(partition, position)| (partition.clone(), position));
-        self.source.clone().map(|source| Claim::new(source, self.group.clone(), positions().collect(), stake))
+        self.source
+            .clone()
+            .map(|source| Claim::new(source, self.group.clone(), positions().inserted(), stake))
     }
 
     pub(crate) fn check(self) -> Result<Offsets, Error> {

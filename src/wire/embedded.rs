@@ -13,6 +13,7 @@ use kafka_protocol::protocol::{Decodable, Encodable};
 
 use super::calls::{by_topic, text, topic_name};
 use super::{WireError, guard};
+use crate::lean::Inserted;
 use crate::types::{TopicPartition, validate_topic};
 
 /// The first with a generation. Later versions only add fields at the end.
@@ -58,8 +59,8 @@ impl Subscription {
         let topics = message.topics.iter().filter(|name| validate_topic(name).is_ok());
         let owned = message.owned_partitions.iter().flat_map(|it| partitions(&it.topic, &it.partitions));
         Ok(Self {
-            topics: topics.map(|name| name.as_str().into()).collect(),
-            owned: owned.collect(),
+            topics: topics.map(|name| name.as_str().into()).inserted(),
+            owned: owned.inserted(),
             generation,
         })
     }
@@ -94,11 +95,11 @@ impl Assignment {
         let message = decode::<ConsumerProtocolAssignment>(bytes)?;
         let assigned =
             message.assigned_partitions.iter().flat_map(|it| partitions(&it.topic, &it.partitions));
-        let checked =
-            assigned.map(|partition| partition.validate().map(|()| partition).map_err(WireError::new));
+        let partitions: BTreeSet<_> = assigned.inserted();
+        partitions.iter().try_for_each(TopicPartition::validate).map_err(WireError::new)?;
         let basis =
             message.user_data.as_deref().and_then(|data| data.strip_prefix(BASIS_TAG)?.try_into().ok());
-        Ok(Self { partitions: checked.collect::<Result<_, _>>()?, basis: basis.map(u32::from_be_bytes) })
+        Ok(Self { partitions, basis: basis.map(u32::from_be_bytes) })
     }
 }
 

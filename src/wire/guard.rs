@@ -53,7 +53,11 @@ fn decode_within<M: Decodable>(
         return Ok(decoded);
     }
     drop(decoded);
-    M::decode(bytes, version).map_err(WireError::new)
+    // Reading `bytes` itself would compile every decoder a second time.
+    (guard.bytes, guard.mode) = (bytes.clone(), Mode::Tried);
+    let decoded = M::decode(&mut guard, version).map_err(WireError::new)?;
+    *bytes = guard.bytes;
+    Ok(decoded)
 }
 
 struct Guard {
@@ -71,6 +75,7 @@ enum Mode {
         shift: u32,
     },
     Trial,
+    Tried,
 }
 
 impl Buf for Guard {

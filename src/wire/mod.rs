@@ -3,6 +3,8 @@
 //! This is the only part of the client that knows `kafka-protocol`. Each call pins the versions that it
 //! speaks, so that upgrading that crate cannot switch on new semantics.
 
+#[cfg(feature = "admin")]
+mod any_admin;
 mod calls;
 #[cfg(feature = "groups")]
 mod embedded;

@@ -6,6 +6,8 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::{ApiKey, ResponseHeader};
 
+#[cfg(feature = "admin")]
+use super::any_admin::AnyAdmin;
 use super::calls::*;
 use super::{Call, Failure, Output, Segments, WireError, guard};
 
@@ -53,6 +55,10 @@ macro_rules! requests {
 
         impl Request {
             pub(crate) fn name(&self) -> &'static str {
+                #[cfg(feature = "admin")]
+                if let Self::AnyAdmin(call) = self {
+                    return call.name;
+                }
                 match self { $($(#[$only])? Self::$call(_) => stringify!($call),)* }
             }
 
@@ -96,33 +102,9 @@ macro_rules! requests {
 requests! {
     AddOffsetsToTxn,
     AddPartitionsToTxn,
-    #[cfg(all(feature = "admin", feature = "groups"))]
-    AllOffsets,
     #[cfg(feature = "admin")]
-    AlterConfigs,
+    AnyAdmin,
     ApiVersions,
-    #[cfg(feature = "admin")]
-    CreatePartitions,
-    #[cfg(feature = "admin")]
-    CreateTopic,
-    #[cfg(all(feature = "admin", feature = "groups"))]
-    DeleteGroup,
-    #[cfg(all(feature = "admin", feature = "groups"))]
-    DeleteOffsets,
-    #[cfg(feature = "admin")]
-    DeleteRecords,
-    #[cfg(feature = "admin")]
-    DeleteTopic,
-    #[cfg(all(feature = "admin", feature = "groups"))]
-    DescribeClassicGroup,
-    #[cfg(feature = "admin")]
-    DescribeConfigs,
-    #[cfg(all(feature = "admin", feature = "groups"))]
-    DescribeConsumerGroup,
-    #[cfg(feature = "admin")]
-    DescribeProducers,
-    #[cfg(feature = "admin")]
-    DescribeTopics,
     DescribeTransaction,
     EndTxn,
     Fetch,
@@ -136,13 +118,9 @@ requests! {
     JoinGroup,
     #[cfg(feature = "groups")]
     LeaveGroup,
-    #[cfg(all(feature = "admin", feature = "groups"))]
-    ListGroups,
     ListOffsets,
     #[cfg(feature = "groups")]
     ListTopics,
-    #[cfg(feature = "admin")]
-    ListTransactions,
     Metadata,
     #[cfg(feature = "groups")]
     OffsetCommit,
@@ -156,8 +134,6 @@ requests! {
     #[cfg(feature = "groups")]
     SyncGroup,
     TxnOffsetCommit,
-    #[cfg(feature = "admin")]
-    WriteAbortMarker,
 }
 
 impl Request {

@@ -9,7 +9,7 @@ mod transactions;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures::future::try_join_all;
+use futures_util::future::try_join_all;
 pub use topics::{NewPartitions, NewTopic};
 
 use super::Client;
@@ -23,7 +23,7 @@ impl Client {
     /// The cluster's id and its brokers.
     pub async fn describe_cluster(&self) -> Result<ClusterDescription, Error> {
         let metadata = self.retrying("no metadata came", || self.metadata(Vec::new())).await?;
-        Ok(ClusterDescription { id: metadata.cluster_id, brokers: metadata.brokers })
+        Ok(ClusterDescription { id: metadata.cluster_id, brokers: metadata.brokers.into_iter().collect() })
     }
 
     /// Makes a change through `coordinator`, or else through the controller.
@@ -70,6 +70,6 @@ impl Client {
             reply.accepted(format_args!("listing the {what} of broker {broker}"))
         };
         let brokers = self.metadata(Vec::new()).await?.brokers;
-        Ok(try_join_all(brokers.into_keys().map(ask)).await?.into_iter().flatten().collect())
+        Ok(try_join_all(brokers.keys().copied().map(ask)).await?.into_iter().flatten().collect())
     }
 }

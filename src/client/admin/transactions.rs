@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::try_join_all;
+use futures_util::future::try_join_all;
 
 use crate::client::Client;
 use crate::description::{ProducerDescription, TransactionFilter, TransactionListing};

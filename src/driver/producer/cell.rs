@@ -1,6 +1,5 @@
 //! The result of a batch, which all its records' deliveries share.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -9,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::driver::lock;
 use crate::error::{DeliveryError, Undelivered};
+use crate::lean::VecMap;
 use crate::protocol::idempotence::{Ack, BatchId, Resolved};
 
 #[derive(Debug)]
@@ -128,7 +128,7 @@ pub(crate) struct Unreported {
     held_at_last_look: usize,
     tally: Option<Undelivered>,
     /// What unfinished scopes have collected, each under the batch and record of its first failure.
-    scopes: BTreeMap<ScopeId, Option<Undelivered>>,
+    scopes: VecMap<ScopeId, Option<Undelivered>>,
 }
 
 impl Unreported {
@@ -144,7 +144,7 @@ impl Unreported {
     }
 
     pub(crate) fn scope_collected(&mut self, scope: ScopeId, failures: Undelivered) {
-        failures.add_to(self.scopes.entry(scope).or_default());
+        failures.add_to(self.scopes.get_or_default(scope));
     }
 
     pub(crate) fn scope_ended(&mut self, scope: ScopeId, reported: bool) {

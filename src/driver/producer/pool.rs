@@ -3,7 +3,6 @@
 //! A buffer is charged from when it is taken until the last request or delivery that refers to it is
 //! gone. Free buffers stay only while the budget has room for them.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
@@ -11,6 +10,7 @@ use tokio::sync::Semaphore;
 
 use crate::cpu;
 use crate::driver::lock;
+use crate::lean::VecMap;
 
 /// Small, so that many idle partitions pin little.
 const SMALLEST: usize = 1024;
@@ -31,7 +31,7 @@ pub(super) struct Pool {
 
 #[derive(Debug, Default)]
 struct Free {
-    by_charge: BTreeMap<usize, Vec<Vec<u8>>>,
+    by_charge: VecMap<usize, Vec<Vec<u8>>>,
     charges: usize,
 }
 
@@ -154,7 +154,7 @@ impl Drop for Buffer {
             bytes.clear();
             let mut free = lock(&self.pool.free);
             free.charges += self.charge;
-            free.by_charge.entry(self.charge).or_default().push(bytes);
+            free.by_charge.get_or_default(self.charge).push(bytes);
         }
         self.pool.available.add_permits(self.charge);
     }

@@ -1,6 +1,5 @@
 //! One round of a producer's driver: from the inbox, through the state machines, to the waiting callers.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -18,6 +17,7 @@ use super::topics::Topics;
 use crate::driver::rewind::Claim;
 use crate::driver::{Role, lock, stopped};
 use crate::error::{Error, ErrorKind};
+use crate::lean::VecMap;
 use crate::protocol::Tick;
 use crate::protocol::connection::CallId;
 use crate::protocol::idempotence::{Authority, BatchId, Event, Incident, SelfIssued, Windows};
@@ -34,7 +34,7 @@ pub(super) struct ProducerRole {
     meter: Meter,
     packer: Packer,
     messages: Vec<Message>,
-    offset_waiters: BTreeMap<u64, oneshot::Sender<Result<(), Error>>>,
+    offset_waiters: VecMap<u64, oneshot::Sender<Result<(), Error>>>,
     offsets_sent: u64,
     /// Answered at the end of the round, when the discarded batches are resolved.
     discards: Vec<oneshot::Sender<()>>,
@@ -102,7 +102,7 @@ impl ProducerRole {
             meter: Meter::new(shared.clone()),
             packer: Packer::new(settings, shared.nature),
             messages: Vec::new(),
-            offset_waiters: BTreeMap::new(),
+            offset_waiters: VecMap::new(),
             offsets_sent: 0,
             discards: Vec::new(),
             claims: Vec::new(),

@@ -1,6 +1,5 @@
 //! Keeping each topic's slots in step with the metadata, and answering senders that wait for it.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
@@ -10,6 +9,7 @@ use tokio::sync::oneshot;
 use super::Shared;
 use super::slot::{Slot, TopicSlots};
 use crate::error::{Error, ErrorKind};
+use crate::lean::VecMap;
 use crate::protocol::routing::Router;
 use crate::protocol::{Retry, Tick};
 use crate::types::TopicPartition;
@@ -20,10 +20,10 @@ type EverySlot = Vec<Arc<Slot>>;
 
 #[derive(Debug, Default)]
 pub(super) struct Topics {
-    known: BTreeMap<Arc<str>, (Arc<TopicSlots>, EverySlot)>,
+    known: VecMap<Arc<str>, (Arc<TopicSlots>, EverySlot)>,
     /// Indexed by slot number.
     slots: Vec<Arc<Slot>>,
-    lookups: BTreeMap<TopicPartition, Lookup>,
+    lookups: VecMap<TopicPartition, Lookup>,
     revision: u64,
 }
 
@@ -46,12 +46,12 @@ impl Topics {
     }
 
     pub(super) fn look_up(&mut self, partition: TopicPartition, deadline: Instant, reply: Reply) {
-        let waiters = &mut self.lookups.entry(partition).or_default().waiters;
+        let waiters = &mut self.lookups.get_or_default(partition).waiters;
         waiters.push((deadline, reply));
     }
 
     pub(super) fn want(&mut self, partition: TopicPartition, deadline: Instant) {
-        self.lookups.entry(partition).or_default().wanted_until = Some(deadline);
+        self.lookups.get_or_default(partition).wanted_until = Some(deadline);
     }
 
     /// Makes the topic's next batches smaller than one of `size` that was too large.

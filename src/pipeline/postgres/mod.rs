@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use connection::{Connection, Dial};
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 use tokio_postgres::{Config, NoTls, Socket, Transaction};
 

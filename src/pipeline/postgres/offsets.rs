@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use tokio_postgres::{Row, Transaction};
 
 use super::Table;

@@ -1,6 +1,6 @@
 //! The two weaker guarantees, under which offsets are committed ahead of their records' processing.
 
-use futures::{FutureExt, StreamExt};
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::Instant;
 
 use super::checkpoint::Positions;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::abortable;
+use futures_util::FutureExt;
+use futures_util::future::abortable;
 use tokio::time::Instant;
 
 use super::{Halt, Runner, interruptible};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::FutureExt;
+use futures_util::FutureExt;
 
 use super::checkpoint::Positions;
 use super::recovery::Setback;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::config::Settings;
 use super::error::PipelineError;
+use crate::lean::sort_by;
 
 /// About what the map and the allocator add to each key and value.
 const ENTRY_OVERHEAD: usize = 96;
@@ -233,7 +234,7 @@ impl State {
     /// The keys that the changes after the first `skipped` have left with another value, and that value.
     pub(super) fn changed(&self, skipped: usize) -> Vec<(&[u8], Option<&[u8]>)> {
         let mut firsts: Vec<_> = self.journal[skipped..].iter().collect();
-        firsts.sort_by(|(one, _), (other, _)| one.cmp(other));
+        sort_by(&mut firsts, |(one, _), (other, _)| one.cmp(other));
         firsts.dedup_by(|(later, _), (first, _)| later == first);
         let compared = firsts.into_iter().map(|(key, old)| (&**key, old.as_deref(), self.get(key)));
         compared.filter(|(_, old, new)| old != new).map(|(key, _, new)| (key, new)).collect()

@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use crate::batch::{Marker, RawBatch};
 use crate::error::Error;
+use crate::lean::sort_by_key;
 use crate::wire::AbortedTransaction;
 
 /// A batch of one partition's reply, and whether its records are for the application.
@@ -33,7 +34,7 @@ pub(crate) struct Filter {
 impl Filter {
     pub(crate) fn new(log: Bytes, mut aborted: Vec<AbortedTransaction>) -> Self {
         // Brokers promise no order.
-        aborted.sort_by_key(|transaction| std::cmp::Reverse(transaction.first_offset));
+        sort_by_key(&mut aborted, |transaction| std::cmp::Reverse(transaction.first_offset));
         Self { log, upcoming: aborted, aborting: BTreeSet::new() }
     }
 

@@ -24,6 +24,7 @@ use super::connection::CallId;
 use crate::batch::RawBatch;
 use crate::config::ConsumerConfig;
 use crate::error::{Error, ErrorKind};
+use crate::lean::{Inserted, VecMap};
 use crate::stats::ConsumerStats;
 use crate::types::{BrokerId, Position, Start, TopicPartition, Watermarks};
 
@@ -34,9 +35,9 @@ pub(crate) struct Fetcher {
     /// Partitions with something to hand out. Each hands out one batch and goes to the back.
     line: VecDeque<TopicPartition>,
     /// At most one per broker, with the bytes reserved for its reply.
-    fetches: BTreeMap<BrokerId, (CallId, usize)>,
+    fetches: VecMap<BrokerId, (CallId, usize)>,
     /// Each broker's latest fetch. When memory is short, the one that has waited longest goes first.
-    turns: BTreeMap<BrokerId, CallId>,
+    turns: VecMap<BrokerId, CallId>,
     buffered: Arc<AtomicUsize>,
     replies: u64,
     /// When the application last took or changed something, or `None` if that was since the last round.
@@ -62,8 +63,8 @@ impl Fetcher {
             config,
             cursors: BTreeMap::new(),
             line: VecDeque::new(),
-            fetches: BTreeMap::new(),
-            turns: BTreeMap::new(),
+            fetches: VecMap::new(),
+            turns: VecMap::new(),
             buffered: Arc::default(),
             replies: 0,
             active_at: None,
@@ -159,7 +160,7 @@ impl Fetcher {
                 .cursors
                 .iter()
                 .map(|(partition, cursor)| (partition.clone(), cursor.stats()))
-                .collect(),
+                .inserted(),
         }
     }
 

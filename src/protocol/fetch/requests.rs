@@ -1,6 +1,5 @@
 //! What to ask each broker next.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use super::replies::leave_follower;
 use super::{Fetcher, line_up};
 use crate::config::{ConsumerConfig, OutOfRange};
 use crate::error::{Error, ErrorKind};
+use crate::lean::{VecMap, sort_by_key};
 use crate::protocol::Tick;
 use crate::protocol::connection::CallId;
 use crate::protocol::routing::{Lane, Reach, Route, Router, Target};
@@ -34,16 +34,16 @@ struct Plan {
 impl Fetcher {
     pub(crate) fn drive(&mut self, tick: &mut Tick, router: &mut Router) {
         if mem::take(&mut self.assignment_shrank) {
-            let topics: BTreeSet<_> = self.cursors.keys().map(TopicPartition::topic).collect();
-            router.retain_topics(|topic| topics.contains(topic));
+            let mut topics: Vec<_> = self.cursors.keys().map(TopicPartition::topic).collect();
+            topics.dedup();
+            router.retain_topics(|topic| topics.binary_search(&topic).is_ok());
         }
         self.backed_up = false;
-        let mut plans = BTreeMap::<BrokerId, Plan>::new();
+        let mut plans = VecMap::<BrokerId, Plan>::new();
         for (partition, cursor) in &mut self.cursors {
             let route = route(tick, partition, cursor, &self.config, router);
             if let Some(route) = route {
-                let plan =
-                    plans.entry(cursor.follower(route.leader_epoch).unwrap_or(route.broker)).or_default();
+                let plan = plans.get_or_default(cursor.follower(route.leader_epoch).unwrap_or(route.broker));
                 let is_full = cursor.queued_bytes() >= self.config.partition_max_bytes;
                 self.backed_up |= is_full;
                 plan.add(tick, partition, cursor, route, is_full);
@@ -59,7 +59,7 @@ impl Fetcher {
         let share = share.min(MODEST_REPLY.max(self.config.buffer_bytes / 8));
         let idle_for = tick.now() - *self.active_at.get_or_insert(tick.now());
         let mut plans = Vec::from_iter(plans);
-        plans.sort_by_key(|(broker, _)| self.turns.get(broker).copied());
+        sort_by_key(&mut plans, |(broker, _)| self.turns.get(broker).copied());
         let mut room = self.room();
         for (broker, plan) in plans {
             let control = Target::Broker(broker, Lane::Control);
@@ -117,7 +117,7 @@ impl Fetcher {
                     .for_each(|(_, it)| self.unreachable(tick, &it.partition, &error, router));
             }
         }
-        wanted.sort_by_key(|(fed_at, _)| *fed_at);
+        sort_by_key(&mut wanted, |(fed_at, _)| *fed_at);
         let partitions: Vec<_> = wanted.iter().map(|(_, it)| it.partition.clone()).collect();
         let avoids_followers =
             |it| self.cursors.get(it).is_some_and(|it| it.replica.avoids_followers(tick.now()));

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use super::catalog::Sizes;
 use crate::config::Assignor;
+use crate::lean::{Inserted, VecMap, sort_by_key};
 use crate::types::TopicPartition;
 use crate::wire::Applicant;
 
 type Share = BTreeSet<TopicPartition>;
 
 /// Returns each member's partitions, by member id.
-pub(super) fn assign(assignor: Assignor, members: &[Applicant], sizes: &Sizes) -> BTreeMap<Arc<str>, Share> {
+pub(super) fn assign(assignor: Assignor, members: &[Applicant], sizes: &Sizes) -> VecMap<Arc<str>, Share> {
     // A static member's id changes with each restart, and its place in this order must not.
     let mut members: Vec<_> = members.iter().collect();
-    members.sort_by_key(|member| (member.instance.is_none(), &member.instance, &member.id));
+    sort_by_key(&mut members, |member| (member.instance.is_none(), &member.instance, &member.id));
     let shares = match assignor {
         Assignor::Range => range(&members, sizes),
         Assignor::RoundRobin => round_robin(&members, sizes),
@@ -33,7 +34,7 @@ fn partitions(topic: &Arc<str>, size: usize) -> impl Iterator<Item = TopicPartit
 
 fn range(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
     let mut shares = vec![Share::new(); members.len()];
-    for (topic, &size) in sizes {
+    for (topic, &size) in sizes.iter() {
         let (subscribers, mut left) = (subscribers(members, topic), partitions(topic, size));
         for (place, &member) in subscribers.iter().enumerate() {
             let count = size / subscribers.len() + usize::from(place < size % subscribers.len());
@@ -45,7 +46,7 @@ fn range(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
 
 fn round_robin(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
     let (mut shares, mut turn) = (vec![Share::new(); members.len()], 0);
-    for (topic, &size) in sizes {
+    for (topic, &size) in sizes.iter() {
         let subscribers = subscribers(members, topic);
         for partition in partitions(topic, size) {
             let next = subscribers.iter().find(|&&member| member >= turn).or(subscribers.first());
@@ -62,7 +63,7 @@ fn round_robin(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
 fn cooperative_sticky(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
     let claimants = claimants(members);
     let (mut shares, mut free) = (vec![Share::new(); members.len()], Vec::new());
-    for (topic, &size) in sizes {
+    for (topic, &size) in sizes.iter() {
         let subscribers = subscribers(members, topic);
         let mut unowned = Vec::new();
         for partition in partitions(topic, size) {
@@ -74,7 +75,7 @@ fn cooperative_sticky(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
         free.push((subscribers, unowned));
     }
     // Topics with few takers have the least choice, so they go first.
-    free.sort_by_key(|(subscribers, _)| subscribers.len());
+    sort_by_key(&mut free, |(subscribers, _)| subscribers.len());
     for (subscribers, unowned) in free {
         for partition in unowned {
             if let Some(&emptiest) = subscribers.iter().min_by_key(|&&member| shares[member].len()) {
@@ -82,8 +83,11 @@ fn cooperative_sticky(members: &[&Applicant], sizes: &Sizes) -> Vec<Share> {
             }
         }
     }
-    let mut unread: Vec<_> =
-        shares.iter().zip(members).map(|(share, it)| share - &it.subscription.owned).collect();
+    let mut unread: Vec<_> = shares
+        .iter()
+        .zip(members)
+        .map(|(share, it)| share.difference(&it.subscription.owned).cloned().inserted())
+        .collect();
     while let Some((from, to, partition)) = evening_move(members, &shares, &unread) {
         shares[from].remove(&partition);
         unread[from].remove(&partition);
@@ -121,7 +125,7 @@ fn evening_move(
     unread: &[Share],
 ) -> Option<(usize, usize, TopicPartition)> {
     let mut by_load: Vec<_> = (0..shares.len()).collect();
-    by_load.sort_by_key(|&member| shares[member].len());
+    sort_by_key(&mut by_load, |&member| shares[member].len());
     by_load.iter().rev().find_map(|&from| {
         let mut takers = by_load.iter().take_while(|&&to| shares[to].len() + 1 < shares[from].len());
         takers.find_map(|&to| {
@@ -205,7 +209,7 @@ mod tests {
                 let mut members: Vec<_> = subscriptions.iter().enumerate().map(|(id, topics)| member(id, topics, &[], 1)).collect();
                 for _ in 0..4 {
                     members.iter_mut().for_each(|it| it.subscription.owned = shares.remove(&it.id).unwrap_or_default());
-                    shares = assign(assignor, &members, &sizes);
+                    shares = assign(assignor, &members, &sizes).into_iter().collect();
                     for (one, other) in members.iter().flat_map(|one| members.iter().map(move |other| (one, other))) {
                         prop_assert!(shares[&one.id].iter().all(|it| one.subscription.topics.contains(&it.topic)));
                         if one.id != other.id {

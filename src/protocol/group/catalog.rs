@@ -1,12 +1,13 @@
 //! The topics that matter to a member: those that it subscribes to, and if it leads, those of the others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::seat::back_off;
 use crate::config::Selection;
 use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::lean::{Inserted, VecMap};
 use crate::protocol::connection::CallId;
 use crate::protocol::routing::{Router, Target, topic_problem};
 use crate::protocol::{Retry, Tick};
@@ -14,14 +15,14 @@ use crate::types::TopicId;
 use crate::wire::{Failure, ListTopics, TopicMetadata};
 
 /// The number of partitions of each topic that exists.
-pub(super) type Sizes = BTreeMap<Arc<str>, usize>;
+pub(super) type Sizes = VecMap<Arc<str>, usize>;
 
 #[derive(Debug)]
 pub(super) struct Catalog {
     selection: Selection,
     /// What the other members subscribe to.
     others: BTreeSet<Arc<str>>,
-    known: BTreeMap<Arc<str>, (Option<TopicId>, usize)>,
+    known: VecMap<Arc<str>, (Option<TopicId>, usize)>,
     /// `None` if an answer is wanted now.
     fresh_until: Option<Instant>,
     call: Option<CallId>,
@@ -36,7 +37,7 @@ impl Catalog {
         Self {
             selection,
             others: BTreeSet::new(),
-            known: BTreeMap::new(),
+            known: VecMap::new(),
             fresh_until: None,
             call: None,
             retry: Retry::default(),
@@ -84,7 +85,7 @@ impl Catalog {
         match &self.selection {
             Selection::Named(names) => names.clone(),
             Selection::Matching(pattern) => {
-                self.known.keys().filter(|name| pattern.is_match(name)).cloned().collect()
+                self.known.keys().filter(|name| pattern.is_match(name)).cloned().inserted()
             }
         }
     }
@@ -134,7 +135,7 @@ impl Catalog {
         &mut self,
         now: Instant,
         id: CallId,
-        result: Result<BTreeMap<Arc<str>, TopicMetadata>, Failure>,
+        result: Result<VecMap<Arc<str>, TopicMetadata>, Failure>,
         router: &mut Router,
     ) -> Option<Error> {
         self.call.take_if(|call| *call == id)?;
@@ -146,7 +147,7 @@ impl Catalog {
                 return overdue.filter(|_| self.subscribed().is_empty());
             }
         };
-        let mut known = BTreeMap::new();
+        let mut known = VecMap::new();
         for (name, topic) in listed.iter().filter(|(name, _)| self.matters(name)) {
             let before = self.known.get(name).copied();
             let found = match topic.error {
@@ -157,7 +158,9 @@ impl Catalog {
                 ErrorCode::LEADER_NOT_AVAILABLE => before,
                 _ => None,
             };
-            known.extend(found.map(|found| (name.clone(), found)));
+            if let Some(found) = found {
+                known.insert(name.clone(), found);
+            }
         }
         self.revision += u64::from(known != self.known);
         self.known = known;

@@ -9,7 +9,6 @@
 //! An eager member gives up everything before it joins. A cooperative one keeps reading, and gives up only
 //! what its new assignment lacks.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,6 +17,7 @@ use super::catalog::Sizes;
 use super::seat::{Exit, Seat};
 use crate::config::Assignor;
 use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::lean::{Inserted, VecMap};
 use crate::protocol::Tick;
 use crate::protocol::connection::CallId;
 use crate::protocol::routing::{Router, Target};
@@ -108,7 +108,7 @@ impl Classic {
         if seat.holdings.draining_since().is_some() || !seat.retry.is_due(tick) {
             return;
         }
-        let owned = seat.holdings.partitions().cloned().collect();
+        let owned = seat.holdings.partitions().cloned().inserted();
         self.joined_with = Subscription { topics, owned, generation: seat.member.generation };
         let request = JoinGroup {
             group: seat.settings.group.clone(),
@@ -130,7 +130,7 @@ impl Classic {
         seat: &Seat,
         now: Instant,
         assignor: Assignor,
-        assignments: BTreeMap<Arc<str>, Assignment>,
+        assignments: VecMap<Arc<str>, Assignment>,
         router: &mut Router,
     ) {
         let (group, member) = (seat.settings.group.clone(), seat.member.clone());
@@ -225,10 +225,10 @@ impl Classic {
         self.assigned_from = None;
         if reply.members.is_empty() {
             seat.catalog.exclude_others();
-            self.sync(seat, now, assignor, BTreeMap::new(), router);
+            self.sync(seat, now, assignor, VecMap::new(), router);
         } else {
             seat.catalog
-                .include(reply.members.iter().flat_map(|it| &it.subscription.topics).cloned().collect());
+                .include(reply.members.iter().flat_map(|it| &it.subscription.topics).cloned().inserted());
             self.enter(Step::Assigning(assignor, reply.members));
         }
         Ok(())

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use crate::error::{Error, ErrorKind};
+use crate::lean::Inserted;
 use crate::types::{CommittedOffset, TopicId, TopicPartition};
 use crate::wire::ByTopicId;
 
@@ -161,7 +162,7 @@ impl Holdings {
         let mut topics = ByTopicId::new();
         for (partition, holding) in &self.held {
             if let Some(id) = holding.topic_id {
-                topics.entry(id).or_default().insert(partition.partition);
+                topics.get_or_default(id).insert(partition.partition);
             }
         }
         topics
@@ -170,7 +171,7 @@ impl Holdings {
     /// The partitions whose committed offset is still to be looked up.
     pub(super) fn granted(&self) -> Leases {
         let granted = self.held.iter().filter(|(_, holding)| matches!(holding.stage, Stage::Granted));
-        granted.map(|(partition, holding)| (partition.clone(), holding.lease)).collect()
+        granted.map(|(partition, holding)| (partition.clone(), holding.lease)).inserted()
     }
 
     pub(super) fn found(
@@ -188,7 +189,9 @@ impl Holdings {
     /// What the application believes that it owns.
     pub(crate) fn believed(&self) -> Leases {
         let held = self.held.iter().filter(|(_, holding)| holding.is_with_application());
-        held.map(|(partition, holding)| (partition.clone(), holding.lease)).chain(self.lost.clone()).collect()
+        held.map(|(partition, holding)| (partition.clone(), holding.lease))
+            .chain(self.lost.clone())
+            .inserted()
     }
 
     pub(crate) fn is_revoking(&self, partition: &TopicPartition) -> bool {

@@ -56,7 +56,8 @@ impl Incremental {
 
     pub(super) fn has_reached_target(&self, seat: &Seat) -> bool {
         let wanted = self.target.iter().filter(|(_, numbers)| !numbers.is_empty());
-        seat.member.generation > JOINING && wanted.eq(&seat.holdings.by_topic_id())
+        let held = seat.holdings.by_topic_id();
+        seat.member.generation > JOINING && wanted.eq(held.iter())
     }
 
     pub(super) fn handle_reply(
@@ -141,7 +142,7 @@ impl Incremental {
         if self.target.keys().any(|id| !target.contains_key(id)) {
             seat.catalog.ask_afresh();
         }
-        for (&id, numbers) in &target {
+        for (&id, numbers) in target.iter() {
             match seat.catalog.name_of(id).cloned() {
                 Some(name) => numbers
                     .iter()

@@ -22,6 +22,7 @@ use crate::activity::Activity;
 use crate::batch::PackedBatch;
 use crate::config::{ProducerSettings, ProducerTimeouts};
 use crate::error::Error;
+use crate::lean::{VecMap, sort_by_key};
 use crate::types::{BrokerId, ProducerIdentity, Sequence, TopicPartition};
 use crate::wire::{Failure, Produce, ProduceBatch, Produced};
 
@@ -70,7 +71,7 @@ pub(crate) struct Windows {
     /// The slots whose windows are not idle.
     active: BTreeSet<usize>,
     /// Those in flight, each with its number of batches.
-    requests: BTreeMap<CallId, (BrokerId, usize)>,
+    requests: VecMap<CallId, (BrokerId, usize)>,
     /// Batches with a lower id do not linger.
     hurry_below: BatchId,
     newest_opened: Option<Instant>,
@@ -95,7 +96,7 @@ impl Windows {
             transactional,
             windows: BTreeMap::new(),
             active: BTreeSet::new(),
-            requests: BTreeMap::new(),
+            requests: VecMap::new(),
             hurry_below: BatchId::default(),
             newest_opened: None,
             is_short_of_memory: false,
@@ -177,7 +178,7 @@ impl Windows {
         seal: Seal<'_>,
     ) -> bool {
         let mut out = Outside { authority, events: &mut self.events, seal };
-        let mut candidates = BTreeMap::<BrokerId, Vec<Candidate>>::new();
+        let mut candidates = VecMap::<BrokerId, Vec<Candidate>>::new();
         self.active.retain(|&slot| {
             let Some(window) = self.windows.get_mut(&slot) else { return false };
             if let Some(error) = window.retry.hopeless(tick, &router.pacing) {
@@ -186,7 +187,7 @@ impl Windows {
             }
             window.sweep(tick, self.timeouts.delivery, slot, &mut out);
             if let Some(candidate) = candidate(tick, slot, window, self.max_in_flight, router, &mut out) {
-                candidates.entry(candidate.route.broker).or_default().push(candidate);
+                candidates.get_or_default(candidate.route.broker).push(candidate);
             }
             if window.is_idle() {
                 window.retry.succeeded();
@@ -205,7 +206,7 @@ impl Windows {
             if !candidates.iter().any(is_due) {
                 lingering = true;
             } else if self.has_room(tick, broker, &candidates, router) {
-                candidates.sort_by_key(|candidate| candidate.offer.batch);
+                sort_by_key(&mut candidates, |candidate| candidate.offer.batch);
                 self.send(tick.now(), broker, &candidates, router, authority, seal);
                 tick.again();
             }

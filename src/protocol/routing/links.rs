@@ -1,11 +1,11 @@
 //! All links of one router, and the choice among them for a request that any broker can answer.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::link::{Lane, Link, Reach};
 use crate::address::Address;
 use crate::error::{Error, ErrorKind};
+use crate::lean::{VecMap, sort_by_key};
 use crate::protocol::Tick;
 
 /// How long a silent address has before the next one is dialled beside it.
@@ -13,9 +13,9 @@ const HEAD_START: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
-    pub(super) links: BTreeMap<(Address, Lane), Link>,
+    pub(super) links: VecMap<(Address, Lane), Link>,
     /// When each address was last passed over, counted in such events, and the failure if it was one.
-    shunned: BTreeMap<Address, (u64, Option<Error>)>,
+    shunned: VecMap<Address, (u64, Option<Error>)>,
     shuns: u64,
 }
 
@@ -33,7 +33,7 @@ impl Links {
     }
 
     pub(super) fn link(&mut self, address: &Address, lane: Lane) -> &mut Link {
-        self.links.entry((address.clone(), lane)).or_insert_with(|| Link::new(address.clone()))
+        self.links.get_or_insert_with((address.clone(), lane), || Link::new(address.clone()))
     }
 
     /// Puts `address` last among the candidates.
@@ -93,7 +93,7 @@ impl Links {
         if refused.is_some() {
             candidates.retain(|address| control(address).and_then(Link::connection).is_some());
         }
-        candidates.sort_by_cached_key(|address| {
+        sort_by_key(&mut candidates, |address| {
             let connection = control(address).and_then(Link::connection);
             let greeted = connection.is_some_and(|connection| connection.broker().is_some());
             (self.shunned.get(address).map(|(when, _)| *when), !greeted, connection.is_none())

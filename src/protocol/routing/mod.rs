@@ -9,7 +9,7 @@ mod refresh;
 mod topology;
 mod traffic;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
@@ -27,6 +27,7 @@ use crate::activity::Activity;
 use crate::address::Address;
 use crate::config::ClientSettings;
 use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::lean::VecMap;
 use crate::types::{BrokerId, TopicPartition};
 use crate::wire::{
     ApiVersions, CoordinatorKey, Exchange, Failure, FindCoordinator, Metadata, MetadataReply, Request,
@@ -72,12 +73,12 @@ pub(crate) struct Router {
     pub(crate) traffic: Traffic,
     refresh: Refresh,
     /// `None` while the lookup runs.
-    coordinators: BTreeMap<CoordinatorKey, Option<Address>>,
+    coordinators: VecMap<CoordinatorKey, Option<Address>>,
     parked: VecDeque<Parked>,
     finished: Finished,
     /// Requests for the list of brokers, made because one is silent. They do not wait for one another,
     /// since any of them may have gone to the silent one.
-    probes: BTreeSet<CallId>,
+    probes: Vec<CallId>,
     last_call: u64,
     /// Spreads clients over the brokers.
     rotation: usize,
@@ -105,10 +106,10 @@ impl Router {
             topology,
             links: Links::default(),
             traffic: Traffic::default(),
-            coordinators: BTreeMap::new(),
+            coordinators: VecMap::new(),
             parked: VecDeque::new(),
             finished: Finished::new(),
-            probes: BTreeSet::new(),
+            probes: Vec::new(),
             last_call: 0,
             informant: None,
             fatal: None,
@@ -220,7 +221,7 @@ impl Router {
                 }
                 (id, Exchange::Metadata(asked, result)) => {
                     let result = result.and_then(|reply| self.handle_metadata(&asked, reply));
-                    if self.probes.remove(&id) {
+                    if self.probes.extract_if(.., |probe| *probe == id).next().is_some() {
                         continue;
                     }
                     if !self.refresh.is_waiting_for(id) {
@@ -262,7 +263,7 @@ impl Router {
 
     /// Starts again from the bootstrap addresses, as a broker may demand (KIP-1102).
     fn rebootstrap(&mut self) {
-        self.topology.cluster.brokers.clear();
+        self.topology.cluster.brokers = VecMap::new();
         self.coordinators.retain(|_, address| address.is_none());
         let error = Error::new(ErrorKind::Network, "a broker told the client to bootstrap again");
         self.links.links.values_mut().for_each(|link| link.break_off(error.clone()));
@@ -325,7 +326,7 @@ impl Router {
         {
             let id =
                 self.call(tick.now(), Target::Any, Metadata { topics: Vec::new(), create_topics: false });
-            self.probes.insert(id);
+            self.probes.push(id);
         }
         if !self.finished.is_empty() || self.links.any_broken() {
             tick.again();

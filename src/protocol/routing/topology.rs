@@ -1,11 +1,11 @@
 //! What is known about the cluster. Brokers learn of changes at different times, so newer knowledge is
 //! never given up for older.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::address::Address;
 use crate::error::{Error, ErrorCode, ErrorKind};
+use crate::lean::VecMap;
 use crate::types::{BrokerId, TopicId, TopicPartition, TransactionVersion};
 use crate::wire::{ApiVersionsReply, Leader, MetadataReply, TopicMetadata};
 
@@ -13,7 +13,7 @@ use crate::wire::{ApiVersionsReply, Leader, MetadataReply, TopicMetadata};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ClusterView {
     pub(crate) id: Option<String>,
-    pub(crate) brokers: BTreeMap<BrokerId, Address>,
+    pub(crate) brokers: VecMap<BrokerId, Address>,
     /// With the epoch of the cluster's features.
     transaction_version: Option<(i64, TransactionVersion)>,
     /// Whether some broker lets a write through without asking the coordinator.
@@ -54,7 +54,7 @@ pub(crate) struct Route {
 #[derive(Debug, Default)]
 pub(crate) struct Topology {
     pub(crate) cluster: ClusterView,
-    pub(super) topics: BTreeMap<Arc<str>, TopicView>,
+    pub(super) topics: VecMap<Arc<str>, TopicView>,
     revision: u64,
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::{Lane, Target};
+use crate::lean::VecMap;
 use crate::protocol::connection::CallId;
 use crate::stats::BrokerStats;
 use crate::types::BrokerId;
@@ -13,7 +14,7 @@ use crate::wire::Exchange;
 #[derive(Debug, Default)]
 pub(crate) struct Traffic {
     pub(crate) totals: TrafficTotals,
-    in_flight: BTreeMap<CallId, (BrokerId, Instant)>,
+    in_flight: VecMap<CallId, (BrokerId, Instant)>,
 }
 
 /// Clones share the numbers, so a handle can read them while the driver runs.

@@ -377,7 +377,7 @@ impl Authority for Transactions {
     fn admit(&mut self, tick: &mut Tick, partition: &TopicPartition) -> Option<ProducerIdentity> {
         let State::Open(open @ Open { doom: None, .. }) = &mut self.state else { return None };
         let registered = *open.partitions.entry(partition.clone()).or_insert_with(|| {
-            open.topics.entry(partition.topic.clone()).or_default();
+            open.topics.get_or_default(partition.topic.clone());
             open.from.version == TransactionVersion::V2
         });
         (registered && !self.marker_wait.holds(tick)).then_some(open.from.identity)

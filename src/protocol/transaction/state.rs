@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::error::{Error, ErrorKind};
+use crate::lean::VecMap;
 use crate::protocol::offsets::Offsets;
 use crate::types::{ProducerIdentity, TopicId, TopicPartition};
 use crate::wire::Transactor;
@@ -40,7 +41,7 @@ pub(super) struct Open {
     /// Every partition that has had a batch, and whether it may be written.
     pub(super) partitions: BTreeMap<TopicPartition, bool>,
     /// The topics of those partitions, with the id that each had when it was first written.
-    pub(super) topics: BTreeMap<Arc<str>, Option<TopicId>>,
+    pub(super) topics: VecMap<Arc<str>, Option<TopicId>>,
     /// The groups that the coordinator knows to be part of the transaction. Version 1 only.
     pub(super) groups: BTreeSet<Arc<str>>,
     /// Groups for which a copy of an accepted TxnOffsetCommit may still be on its way.
@@ -162,7 +163,7 @@ impl Open {
         Self {
             from,
             partitions: BTreeMap::new(),
-            topics: BTreeMap::new(),
+            topics: VecMap::new(),
             groups: BTreeSet::new(),
             groups_in_doubt: BTreeSet::new(),
             offsets: VecDeque::new(),

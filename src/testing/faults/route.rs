@@ -1,7 +1,7 @@
 use std::io;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 
 use super::network::{Network, Process, Reach, lock};
 use super::pipe::Pipe;

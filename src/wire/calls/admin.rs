@@ -72,6 +72,7 @@ impl Call for DescribeTopics {
         7..=12
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let named = |name| vec![MetadataRequestTopic::default().with_name(Some(topic_name(name)))];
         let request = MetadataRequest::default()
@@ -80,6 +81,7 @@ impl Call for DescribeTopics {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<MetadataResponse>(body, version)?;
         let topics = reply.topics.iter().map(|it| Ok((topic(it)?, description(it))));
@@ -91,6 +93,7 @@ impl Call for DescribeTopics {
     }
 }
 
+#[inline]
 fn description(topic: &MetadataResponseTopic) -> TopicDescription {
     let mut partitions: Vec<_> = topic.partitions.iter().collect();
     partitions.sort_by_key(|partition| partition.partition_index);
@@ -134,6 +137,7 @@ impl Call for CreateTopic {
         4..=7
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let config = |(name, value): &(String, String)| {
             CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
@@ -154,6 +158,7 @@ impl Call for CreateTopic {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<CreateTopicsResponse>(body, version)?;
         let result = only(&reply.topics)?;
@@ -183,6 +188,7 @@ impl Call for DeleteTopic {
         2..=5
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let request = DeleteTopicsRequest::default()
             .with_topic_names(vec![topic_name(&self.name)])
@@ -190,6 +196,7 @@ impl Call for DeleteTopic {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
         let reply = response::<DeleteTopicsResponse>(body, version)?;
         let result = only(&reply.responses)?;
@@ -221,6 +228,7 @@ impl Call for CreatePartitions {
         1..=3
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let assignment =
             |brokers: &Vec<i32>| CreatePartitionsAssignment::default().with_broker_ids(ids(brokers));
@@ -235,6 +243,7 @@ impl Call for CreatePartitions {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
         let reply = response::<CreatePartitionsResponse>(body, version)?;
         let result = only(&reply.results)?;
@@ -265,6 +274,7 @@ impl Call for DeleteRecords {
         1..=2
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let partition = DeleteRecordsPartition::default()
             .with_partition_index(self.partition.partition)
@@ -279,6 +289,7 @@ impl Call for DeleteRecords {
         )
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<DeleteRecordsResponse>(body, version)?;
         let result = only(&only(&reply.topics)?.partitions)?;

@@ -40,6 +40,7 @@ impl Call for DescribeConfigs {
         2..=4
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let (kind, name) = type_and_name(&self.0);
         let resource = DescribeConfigsResource::default()
@@ -49,6 +50,7 @@ impl Call for DescribeConfigs {
         put(&DescribeConfigsRequest::default().with_resources(vec![resource]), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<DescribeConfigsResponse>(body, version)?;
         let result = only(&reply.results)?;
@@ -91,6 +93,7 @@ impl Call for AlterConfigs {
         0..=1
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let change = |change: &Change| {
             AlterableConfig::default()
@@ -107,6 +110,7 @@ impl Call for AlterConfigs {
         put(&request.with_validate_only(self.changes.dry_run), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
         let reply = response::<IncrementalAlterConfigsResponse>(body, version)?;
         let result = only(&reply.responses)?;

@@ -36,10 +36,12 @@ impl Call for ListGroups {
         2..=5
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         put(&ListGroupsRequest::default(), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<ListGroupsResponse>(body, version)?;
         let groups = reply.groups.iter().map(|group| GroupListing {
@@ -74,10 +76,12 @@ impl Call for DescribeClassicGroup {
         4..=5
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         put(&DescribeGroupsRequest::default().with_groups(vec![text(&self.0).into()]), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<DescribeGroupsResponse>(body, version)?;
         let group = only(&reply.groups)?;
@@ -123,10 +127,12 @@ impl Call for DescribeConsumerGroup {
         0..=1
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         put(&ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(&self.0).into()]), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<ConsumerGroupDescribeResponse>(body, version)?;
         let group = only(&reply.groups)?;
@@ -157,6 +163,7 @@ impl Call for DescribeConsumerGroup {
     }
 }
 
+#[inline]
 fn described(
     protocol: GroupProtocol,
     state: &str,
@@ -188,10 +195,12 @@ impl Call for DeleteGroup {
         1..=2
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         put(&DeleteGroupsRequest::default().with_groups_names(vec![text(&self.0).into()]), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
         let reply = response::<DeleteGroupsResponse>(body, version)?;
         Ok((AdminReply::new(only(&reply.results)?.error_code, &None, ()), reply.throttle_time_ms))
@@ -213,6 +222,7 @@ impl Call for AllOffsets {
         7..=7
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let request = OffsetFetchRequest::default()
             .with_group_id(text(&self.0).into())
@@ -221,6 +231,7 @@ impl Call for AllOffsets {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<OffsetFetchResponse>(body, version)?;
         let (mut error, mut offsets) = (reply.error_code, BTreeMap::new());
@@ -262,6 +273,7 @@ impl Call for DeleteOffsets {
         0..=0
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let topics = by_topic(&self.partitions, |it| it).into_iter().map(|(name, partitions)| {
             let partitions = partitions
@@ -277,6 +289,7 @@ impl Call for DeleteOffsets {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<OffsetDeleteResponse>(body, version)?;
         let answers = reply.topics.iter().flat_map(|topic| {

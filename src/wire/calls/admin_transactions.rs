@@ -32,6 +32,7 @@ impl Call for ListTransactions {
         self.0.older_than.is_some().into()..=1
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let TransactionFilter { states, producer_ids, older_than } = &self.0;
         let request = ListTransactionsRequest::default()
@@ -44,6 +45,7 @@ impl Call for ListTransactions {
         put(&request, version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<ListTransactionsResponse>(body, version)?;
         let listed = reply.transaction_states.iter().map(|it| TransactionListing {
@@ -73,6 +75,7 @@ impl Call for DescribeProducers {
         0..=0
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let topics = by_topic(&self.0, |it| it).into_iter().map(|(name, partitions)| {
             TopicRequest::default()
@@ -82,6 +85,7 @@ impl Call for DescribeProducers {
         put(&DescribeProducersRequest::default().with_topics(topics.collect()), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(Self::Reply, i32), WireError> {
         let reply = response::<DescribeProducersResponse>(body, version)?;
         let answers = reply.topics.iter().flat_map(|topic| {
@@ -132,6 +136,7 @@ impl Call for WriteAbortMarker {
         1..=1
     }
 
+    #[inline]
     fn encode(&self, version: i16, out: &mut Output) -> Result<(), WireError> {
         let topic = WritableTxnMarkerTopic::default()
             .with_name(topic_name(&self.partition.topic))
@@ -145,6 +150,7 @@ impl Call for WriteAbortMarker {
         put(&WriteTxnMarkersRequest::default().with_markers(vec![marker]), version, out)
     }
 
+    #[inline]
     fn decode(&self, version: i16, body: Bytes) -> Result<(AdminReply, i32), WireError> {
         let reply = response::<WriteTxnMarkersResponse>(body, version)?;
         let result = only(&only(&only(&reply.markers)?.topics)?.partitions)?;

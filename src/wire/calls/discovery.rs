@@ -1,6 +1,5 @@
 //! Learning what a broker speaks, and who leads or coordinates what.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use kafka_protocol::messages::{
 use super::{code, put, response, text, topic_name};
 use crate::address::Address;
 use crate::error::ErrorCode;
+use crate::lean::{VecMap, sort_by_key};
 use crate::types::{BrokerId, TopicId, TransactionVersion};
 use crate::wire::{Call, Output, WireError, guard};
 
@@ -33,7 +33,7 @@ impl ApiVersions {
 #[derive(Debug, Default)]
 pub(crate) struct ApiVersionsReply {
     pub(crate) error: Option<ErrorCode>,
-    pub(crate) supported: BTreeMap<i16, RangeInclusive<i16>>,
+    pub(crate) supported: VecMap<i16, RangeInclusive<i16>>,
     /// With the epoch of the finalized features: of two brokers, believe the one with the higher.
     pub(crate) transaction_version: Option<(i64, TransactionVersion)>,
     /// Whether the broker asks the coordinator before it accepts a transactional write (KIP-890, part 1).
@@ -100,7 +100,7 @@ pub(crate) struct MetadataReply {
     pub(crate) cluster_id: Option<String>,
     #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     pub(crate) controller: BrokerId,
-    pub(crate) brokers: BTreeMap<BrokerId, Address>,
+    pub(crate) brokers: VecMap<BrokerId, Address>,
     /// In the order of the request.
     pub(crate) topics: Vec<TopicMetadata>,
 }
@@ -150,7 +150,7 @@ impl Call for Metadata {
     fn decode(&self, version: i16, body: Bytes) -> Result<(MetadataReply, i32), WireError> {
         let reply = response::<MetadataResponse>(body, version)?;
         let brokers = reply.brokers.iter().map(|it| Ok((it.node_id.0, address(&it.host, it.port)?)));
-        let listed: BTreeMap<_, _> =
+        let listed: VecMap<_, _> =
             reply.topics.iter().filter_map(|topic| Some((topic.name.as_ref()?.as_str(), topic))).collect();
         let unlisted =
             TopicMetadata { error: ErrorCode::LEADER_NOT_AVAILABLE, id: None, leaders: Vec::new() };
@@ -173,7 +173,7 @@ impl Call for Metadata {
 
 pub(super) fn topic(topic: &MetadataResponseTopic) -> Result<TopicMetadata, WireError> {
     let mut partitions: Vec<_> = topic.partitions.iter().collect();
-    partitions.sort_by_key(|partition| partition.partition_index);
+    sort_by_key(&mut partitions, |partition| partition.partition_index);
     // A wrong count would move keys to other partitions.
     if !(0..).zip(&partitions).all(|(index, partition)| partition.partition_index == index) {
         return Err(WireError::new("a topic's partitions are not numbered from 0 without gaps"));

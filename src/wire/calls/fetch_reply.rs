@@ -3,11 +3,10 @@
 //! It is the one reply that may be very large, so no limit on counts could make `kafka-protocol` safe for
 //! it. This parser allocates only for what it has really read.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 
 use super::{AbortedTransaction, Fetch, FetchReply, Fetched, Leader, code};
+use crate::lean::VecMap;
 use crate::types::{TopicId, Watermarks};
 use crate::varint::Reader;
 
@@ -30,7 +29,7 @@ pub(super) fn parse(request: &Fetch, version: i16, body: &Bytes) -> Option<(Fetc
         };
         ((it.partition.partition, topic), index)
     });
-    let asked: BTreeMap<_, _> = asked.collect();
+    let asked: VecMap<_, _> = asked.collect();
     let mut partitions: Vec<_> = request.partitions.iter().map(|_| None).collect();
 
     let mut fields = Fields { reader: Reader::new(body), flexible: version >= FLEXIBLE_FROM };

@@ -1,6 +1,6 @@
 //! The heartbeat of KIP-848, and what members of either protocol ask: to store offsets, and to list topics.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,11 +20,12 @@ use uuid::Uuid;
 use super::discovery::{TopicMetadata, topic};
 use super::{align, by_topic, code, put, response, text, topic_name};
 use crate::error::ErrorCode;
+use crate::lean::{Inserted, VecMap};
 use crate::types::{CommittedOffset, Member, TopicId, TopicPartition};
 use crate::wire::{Call, Output, WireError, millis};
 
 /// Partitions as KIP-848 names them.
-pub(crate) type ByTopicId = BTreeMap<TopicId, BTreeSet<i32>>;
+pub(crate) type ByTopicId = VecMap<TopicId, BTreeSet<i32>>;
 
 /// Every field is sent every time. Then no lost reply can leave the two sides with different ideas, and
 /// every answer holds the assignment.
@@ -83,7 +84,7 @@ impl Call for GroupHeartbeat {
         let assignment = reply.assignment.map(|assignment| {
             let topics = assignment.topic_partitions.into_iter().filter_map(|topic| {
                 let numbers = topic.partitions.into_iter().filter(|&number| number >= 0);
-                Some((TopicId::new(topic.topic_id.as_u128())?, numbers.collect()))
+                Some((TopicId::new(topic.topic_id.as_u128())?, numbers.inserted()))
             });
             topics.collect()
         });
@@ -156,7 +157,7 @@ impl Call for OffsetCommit {
 pub(crate) struct ListTopics(pub(crate) Option<BTreeSet<Arc<str>>>);
 
 impl Call for ListTopics {
-    type Reply = BTreeMap<Arc<str>, TopicMetadata>;
+    type Reply = VecMap<Arc<str>, TopicMetadata>;
 
     fn api_key(&self) -> i16 {
         ApiKey::Metadata as i16

@@ -1,6 +1,5 @@
 //! The classic group protocol, in which one of the members assigns the partitions.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +16,7 @@ use kafka_protocol::messages::{
 use super::{code, put, response, text};
 use crate::config::Assignor;
 use crate::error::ErrorCode;
+use crate::lean::VecMap;
 use crate::types::Member;
 use crate::wire::{Assignment, Call, Output, Subscription, WireError, millis};
 
@@ -119,7 +119,7 @@ pub(crate) struct SyncGroup {
     pub(crate) member: Member,
     pub(crate) assignor: Assignor,
     /// By member id. Only the leader has any.
-    pub(crate) assignments: BTreeMap<Arc<str>, Assignment>,
+    pub(crate) assignments: VecMap<Arc<str>, Assignment>,
     pub(crate) rebalance_timeout: Duration,
 }
 

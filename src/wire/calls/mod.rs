@@ -22,7 +22,6 @@ mod raw;
 mod sasl;
 mod transaction;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 #[cfg(feature = "admin")]
@@ -51,6 +50,7 @@ pub(crate) use transaction::*;
 
 use super::{Output, WireError, guard};
 use crate::error::ErrorCode;
+use crate::lean::VecMap;
 use crate::types::TopicPartition;
 
 fn put(message: &impl Encodable, version: i16, out: &mut Output) -> Result<(), WireError> {
@@ -78,10 +78,10 @@ fn code(number: i16) -> ErrorCode {
 pub(super) fn by_topic<'a, T>(
     items: &'a [T],
     partition: impl Fn(&'a T) -> &'a TopicPartition,
-) -> BTreeMap<&'a Arc<str>, Vec<&'a T>> {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
+) -> VecMap<&'a Arc<str>, Vec<&'a T>> {
+    let mut topics = VecMap::<_, Vec<_>>::new();
     for item in items {
-        topics.entry(&partition(item).topic).or_default().push(item);
+        topics.get_or_default(&partition(item).topic).push(item);
     }
     topics
 }
@@ -92,10 +92,10 @@ fn align<'a, T>(
     asked: impl Iterator<Item = &'a TopicPartition>,
     answers: impl Iterator<Item = ((&'a str, i32), T)>,
 ) -> Result<Vec<T>, WireError> {
-    let mut answers: BTreeMap<_, _> = answers.collect();
+    let mut answers: VecMap<_, _> = answers.map(|(key, answer)| (key, Some(answer))).collect();
     asked
         .map(|partition| {
-            let answer = answers.remove(&(partition.topic(), partition.partition));
+            let answer = answers.get_mut(&(partition.topic(), partition.partition)).and_then(Option::take);
             answer.ok_or_else(|| WireError::new(format_args!("it does not mention {partition}")))
         })
         .collect()

@@ -1,6 +1,5 @@
 //! Produce. It is encoded by hand, because `kafka-protocol` would copy every batch into the request.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use kafka_protocol::messages::{ApiKey, ProduceResponse};
 use super::{Leader, align, by_topic, code, response};
 use crate::batch::HEADER_BYTES;
 use crate::error::ErrorCode;
+use crate::lean::VecMap;
 use crate::types::{TopicId, TopicPartition, TransactionVersion};
 use crate::varint::put_unsigned;
 use crate::wire::{Call, Output, REPLY_LIMIT, WireError, millis};
@@ -95,10 +95,11 @@ impl Call for Produce {
 
     fn decode(&self, version: i16, body: Bytes) -> Result<(Vec<Produced>, i32), WireError> {
         let reply = response::<ProduceResponse>(body, version)?;
-        let mut names = BTreeMap::new();
-        names.extend(
-            self.batches.iter().filter_map(|batch| Some((batch.topic_id?.get(), batch.partition.topic()))),
-        );
+        let names: VecMap<_, _> = self
+            .batches
+            .iter()
+            .filter_map(|batch| Some((batch.topic_id?.get(), batch.partition.topic())))
+            .collect();
         let answers = reply.responses.iter().flat_map(|topic| {
             let name = names.get(&topic.topic_id.as_u128()).copied().unwrap_or(topic.name.as_str());
             topic

@@ -112,7 +112,7 @@ const CORE: &[Bug] = &[
     Bug {
         name: "aborted-list-is-trusted-sorted",
         file: FILTER,
-        right: "aborted.sort_by_key(|transaction| std::cmp::Reverse(transaction.first_offset));",
+        right: "sort_by_key(&mut aborted, |transaction| std::cmp::Reverse(transaction.first_offset));",
         wrong: "if BUG { aborted.reverse(); } else { RIGHT }",
     },
     Bug {

@@ -7,7 +7,7 @@ use std::io::IsTerminal;
 
 use clap::Args;
 use format::Format;
-use futures::FutureExt;
+use futures_util::FutureExt;
 use kafka_txn::{Consumer, ConsumerConfig, Properties, Start};
 
 use crate::escape::Separator;

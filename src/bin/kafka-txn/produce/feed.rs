@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use futures::future::OptionFuture;
+use futures_util::future::OptionFuture;
 use kafka_txn::{Delivery, DeliveryError, Error, Record};
 use memchr::memmem::Finder;
 

@@ -1,6 +1,6 @@
 //! Writing without transactions: each line is written, not written, or in doubt.
 
-use futures::FutureExt;
+use futures_util::FutureExt;
 use kafka_txn::{DeliveryError, Producer, Topic};
 
 use super::feed::{Feed, undelivered};

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use clap::Args;
 use feed::Feed;
-use futures::TryFutureExt;
+use futures_util::TryFutureExt;
 use input::Input;
 use kafka_txn::{ProducerConfig, Properties};
 
