@@ -55,7 +55,7 @@ async fn every_log_that_other_clients_wrote_is_delivered_from_any_offset() {
             let read = read.iter().map(|it| {
                 (
                     it.offset(),
-                    it.get().timestamp().unwrap(),
+                    it.get().timestamp().unwrap_or(-1),
                     (it.key().map(Vec::from), it.value().map(Vec::from)),
                 )
             });
