@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+#[cfg(feature = "groups")]
 use crate::driver::group::Assignment;
 use crate::driver::rewind::{Claim, RewindPoints, Stake};
 use crate::error::Error;
-#[cfg(feature = "groups")]
 use crate::lean::Inserted;
 use crate::protocol::offsets::Offsets;
 use crate::types::{CommittedOffset, LONGEST_TEXT, Position, TopicPartition, validate_id};
