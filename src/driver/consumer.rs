@@ -112,6 +112,11 @@ impl Role for ConsumerRole {
         self.has_news = true;
     }
 
+    /// A handle takes the waker in order to wake it.
+    fn is_undisturbed(&self) -> bool {
+        lock(&self.shared).driver.is_some()
+    }
+
     fn drive(&mut self, cx: &mut Context<'_>, tick: &mut Tick, router: &mut Router) -> ControlFlow<()> {
         let mut shared = lock(&self.shared);
         if shared.ended {

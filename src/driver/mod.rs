@@ -38,6 +38,11 @@ trait Role: Send + 'static {
 
     fn handle_reply(&mut self, now: Instant, id: CallId, exchange: Exchange, router: &mut Router);
 
+    /// Whether no handle has asked for a round since the last. False is always safe, and costs a round.
+    fn is_undisturbed(&self) -> bool {
+        false
+    }
+
     /// Does what is due. `Break` ends the task.
     fn drive(&mut self, cx: &mut Context<'_>, tick: &mut Tick, router: &mut Router) -> ControlFlow<()>;
 }
@@ -47,6 +52,8 @@ struct Driver {
     router: Router,
     sockets: Sockets,
     timer: Pin<Box<Sleep>>,
+    /// When the last round asked for the next.
+    next_round: Option<Instant>,
     span: tracing::Span,
 }
 
@@ -59,6 +66,7 @@ fn spawn(role: impl Role, router: Router, environment: &Environment) {
         router,
         sockets: Sockets::new(environment.connector.clone()),
         timer,
+        next_round: Some(now()),
     });
 }
 
@@ -66,9 +74,15 @@ impl Future for Driver {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { role, router, sockets, timer, span } = self.get_mut();
+        let Self { role, router, sockets, timer, next_round, span } = self.get_mut();
         let _entered = span.enter();
-        sockets.poll(cx, &mut router.links);
+        // A large reply comes in many pieces, and a round may look at thousands of partitions.
+        if !sockets.poll(cx, &mut router.links)
+            && next_round.is_none_or(|next| next > now())
+            && role.is_undisturbed()
+        {
+            std::task::ready!(poll_until(*next_round, timer, cx));
+        }
         for _ in 0..ROUNDS_PER_POLL {
             let mut tick = Tick::new(now());
             router.receive(&mut tick);
@@ -79,20 +93,23 @@ impl Future for Driver {
                 return Poll::Ready(());
             }
             router.send(&mut tick);
-            if sockets.poll(cx, &mut router.links) {
-                continue;
-            }
-            let Some(next) = tick.next_round() else { return Poll::Pending };
-            if next > tick.now() {
-                if timer.deadline().into_std() != next {
-                    timer.as_mut().reset(next.into());
-                }
-                std::task::ready!(timer.as_mut().poll(cx));
+            *next_round =
+                if sockets.poll(cx, &mut router.links) { Some(tick.now()) } else { tick.next_round() };
+            if next_round.is_none_or(|next| next > tick.now()) {
+                std::task::ready!(poll_until(*next_round, timer, cx));
             }
         }
         cx.waker().wake_by_ref();
         Poll::Pending
     }
+}
+
+fn poll_until(time: Option<Instant>, timer: &mut Pin<Box<Sleep>>, cx: &mut Context<'_>) -> Poll<()> {
+    let Some(time) = time else { return Poll::Pending };
+    if timer.deadline().into_std() != time {
+        timer.as_mut().reset(time.into());
+    }
+    timer.as_mut().poll(cx)
 }
 
 /// Tokio's clock, so that tests can pause it.

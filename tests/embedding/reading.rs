@@ -104,3 +104,28 @@ async fn a_member_that_does_not_read_fetches_nothing_and_still_commits() {
     while member.recv().await.is_ok() {}
     assert_eq!(member.failure().unwrap().kind(), kafka_txn::ErrorKind::Authorization);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_in_many_partitions_is_read_without_listing_them_all_each_time() {
+    const IDLE_PARTITIONS: i32 = 100;
+    let (cluster, faults, client) = start(Cluster::builder()).await;
+    cluster.create_topic("wide", 600).unwrap();
+    let producer = client.producer(ProducerConfig::new()).await.unwrap();
+    for partition in IDLE_PARTITIONS..600 {
+        producer.send("wide", Record::new(&[0; 1000]).partition(partition)).await.unwrap();
+    }
+    producer.close().await.unwrap();
+
+    let mut consumer = client.consumer(ConsumerConfig::new().fetch_max_bytes(10_000)).unwrap();
+    consumer.assign_topic("wide", Start::Beginning).await.unwrap();
+    let (mut read, began) = (Vec::new(), tokio::time::Instant::now());
+    while read.len() < 500 {
+        read.push(consumer.recv().await.unwrap().unwrap().partition().partition());
+    }
+    read.sort_unstable();
+    assert_eq!(read, Vec::from_iter(IDLE_PARTITIONS..600));
+    assert!(began.elapsed().as_millis() < 100, "a request waited for idle partitions");
+    let journal = faults.journal();
+    let mut fetches = journal.iter().map(|it| it.request()).filter(|it| it.api() == Some(Api::Fetch));
+    assert!(fetches.any(|it| it.partitions().count() < 300));
+}

@@ -38,6 +38,8 @@ pub(crate) struct Fetcher {
     fetches: VecMap<BrokerId, (CallId, usize)>,
     /// Each broker's latest fetch. When memory is short, the one that has waited longest goes first.
     turns: VecMap<BrokerId, CallId>,
+    /// For each broker whose latest reply was full, how many partitions filled it.
+    filled_by: VecMap<BrokerId, usize>,
     buffered: Arc<AtomicUsize>,
     replies: u64,
     /// When the application last took or changed something, or `None` if that was since the last round.
@@ -65,6 +67,7 @@ impl Fetcher {
             line: VecDeque::new(),
             fetches: VecMap::new(),
             turns: VecMap::new(),
+            filled_by: VecMap::new(),
             buffered: Arc::default(),
             replies: 0,
             active_at: None,

@@ -112,6 +112,10 @@ impl Fetcher {
             Err(failure) => (Some(Trouble::Unanswered(failure.into())), Vec::new()),
         };
         let bytes = partitions.iter().flatten().map(|fetched| fetched.records.len()).sum();
+        if let Some(broker) = asked_broker.filter(|_| bytes >= asked.max_bytes / 2) {
+            let fed = partitions.iter().flatten().filter(|fetched| !fetched.records.is_empty());
+            self.filled_by.insert(broker, fed.count());
+        }
         let (charge, fed_at) = (Charge::new(bytes, &self.buffered), self.replies);
         let mut owes_whole_batch = true;
         let mut partitions = partitions.into_iter();

@@ -17,6 +17,8 @@ use crate::types::{BrokerId, TopicPartition};
 use crate::wire::{Fetch, FetchPartition, ListOffsets, OffsetForLeaderEpoch, OffsetQuery, Question};
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+/// A fetch with no more partitions than this is never shortened.
+const SPARE_PARTITIONS: usize = 64;
 /// Under any budget, a reply of this size is not worth splitting.
 const MODEST_REPLY: usize = 4 << 20;
 
@@ -118,6 +120,9 @@ impl Fetcher {
             }
         }
         sort_by_key(&mut wanted, |(fed_at, _)| *fed_at);
+        if let Some(filled_by) = self.filled_by.remove(&broker) {
+            wanted.truncate(self.within_reach(&wanted, filled_by));
+        }
         let partitions: Vec<_> = wanted.iter().map(|(_, it)| it.partition.clone()).collect();
         let avoids_followers =
             |it| self.cursors.get(it).is_some_and(|it| it.replica.avoids_followers(tick.now()));
@@ -136,6 +141,17 @@ impl Fetcher {
         self.fetches.insert(broker, (id, max_bytes));
         self.turns.insert(broker, id);
         self.await_call(&partitions, id);
+    }
+
+    /// A broker fills its reply in the order of the request, so listing thousands of partitions for a reply that a
+    /// few will fill is wasted. Only those with records waiting count, so the shorter request is answered at once.
+    fn within_reach(&self, wanted: &[(u64, FetchPartition)], filled_by: usize) -> usize {
+        let is_behind = |asked: &FetchPartition| {
+            let log = self.cursors.get(&asked.partition).and_then(|cursor| cursor.watermarks);
+            log.is_some_and(|log| asked.offset < log.end(self.config.isolation))
+        };
+        let mut behind = wanted.iter().enumerate().filter(|(_, (_, asked))| is_behind(asked));
+        behind.nth(2 * filled_by + SPARE_PARTITIONS).map_or(wanted.len(), |(place, _)| place)
     }
 
     fn unreachable(
