@@ -110,7 +110,7 @@ impl TransactionalProducer {
     /// was dropped before it could say so. [`settle`](Self::settle) clears both. It also fails while a
     /// transaction is [prepared](Self::prepared), and after that one has ended, it makes the coordinator forget how.
     ///
-    /// Dropping the future begins nothing.
+    /// Dropping the future begins nothing, though `settle` no longer repeats the previous outcome after it.
     pub async fn begin(&mut self) -> Result<Transaction<'_>, Error> {
         let guard = self.open().await?;
         Ok(Transaction::new(self, guard))

@@ -1,5 +1,6 @@
 //! Keeping each topic's slots in step with the metadata, and answering senders that wait for it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
@@ -23,7 +24,7 @@ pub(super) struct Topics {
     known: VecMap<Arc<str>, (Arc<TopicSlots>, EverySlot)>,
     /// Indexed by slot number.
     slots: Vec<Arc<Slot>>,
-    lookups: VecMap<TopicPartition, Lookup>,
+    lookups: BTreeMap<TopicPartition, Lookup>,
     revision: u64,
 }
 
@@ -46,12 +47,12 @@ impl Topics {
     }
 
     pub(super) fn look_up(&mut self, partition: TopicPartition, deadline: Instant, reply: Reply) {
-        let waiters = &mut self.lookups.get_or_default(partition).waiters;
+        let waiters = &mut self.lookups.entry(partition).or_default().waiters;
         waiters.push((deadline, reply));
     }
 
     pub(super) fn want(&mut self, partition: TopicPartition, deadline: Instant) {
-        self.lookups.get_or_default(partition).wanted_until = Some(deadline);
+        self.lookups.entry(partition).or_default().wanted_until = Some(deadline);
     }
 
     /// Makes the topic's next batches smaller than one of `size` that was too large.

@@ -112,7 +112,7 @@ impl Fetcher {
             Err(failure) => (Some(Trouble::Unanswered(failure.into())), Vec::new()),
         };
         let bytes = partitions.iter().flatten().map(|fetched| fetched.records.len()).sum();
-        if let Some(broker) = asked_broker.filter(|_| bytes >= asked.max_bytes / 2) {
+        if let Some(broker) = asked_broker.filter(|_| bytes >= asked.max_bytes.div_ceil(2)) {
             let fed = partitions.iter().flatten().filter(|fetched| !fetched.records.is_empty());
             self.filled_by.insert(broker, fed.count());
         }

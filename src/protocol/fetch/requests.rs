@@ -120,6 +120,7 @@ impl Fetcher {
             }
         }
         sort_by_key(&mut wanted, |(fed_at, _)| *fed_at);
+        let listed = wanted.len();
         if let Some(filled_by) = self.filled_by.remove(&broker) {
             wanted.truncate(self.within_reach(&wanted, filled_by));
         }
@@ -131,7 +132,8 @@ impl Fetcher {
             isolation: config.isolation,
             max_wait,
             // With a minimum of 0 a broker never waits, and an idle consumer would spin.
-            min_bytes: config.fetch_min_bytes.clamp(1, max_bytes),
+            // The partitions that are left out may be the ones that would meet a higher one.
+            min_bytes: if wanted.len() < listed { 1 } else { config.fetch_min_bytes.clamp(1, max_bytes) },
             max_bytes,
             partition_max_bytes: config.partition_max_bytes,
             max_batch_bytes: config.max_batch_bytes,
