@@ -57,7 +57,8 @@ impl Pipeline {
     }
 }
 
-/// For each output, the inputs that gave it.
+/// For each output, the inputs that gave it. What changes it is `#[inline]`, so that only a program that audits
+/// compiles this map.
 type Expected = BTreeMap<Written, VecDeque<(TopicPartition, i64)>>;
 
 #[derive(Default)]

@@ -1,10 +1,10 @@
 //! Output that has not left the process yet. It is copied into reused buffers, so it costs no allocation.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::lean::VecMap;
 use crate::record::{HeaderList, Headers, Record};
 use crate::types::TopicPartition;
 use crate::varint::put_signed;
@@ -82,7 +82,7 @@ pub(super) struct Buffer {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
     destinations: Vec<Arc<str>>,
-    numbers: VecMap<Arc<str>, usize>,
+    numbers: BTreeMap<Arc<str>, usize>,
     latest: usize,
 }
 
@@ -107,7 +107,7 @@ impl Buffer {
             bytes: Vec::new(),
             entries: Vec::new(),
             destinations: Vec::new(),
-            numbers: VecMap::new(),
+            numbers: BTreeMap::new(),
             latest: 0,
         }
     }
