@@ -156,6 +156,11 @@ impl Client {
         .await
     }
 
+    /// The cluster's id and its brokers, with retries.
+    pub(super) async fn cluster_metadata(&self) -> Result<MetadataReply, Error> {
+        self.retrying("no metadata came", || self.metadata(Vec::new())).await
+    }
+
     pub(super) async fn metadata(&self, topics: Vec<Arc<str>>) -> Result<MetadataReply, Error> {
         self.call(Target::Any, Metadata { topics, create_topics: false }).await
     }

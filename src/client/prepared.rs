@@ -44,7 +44,7 @@ impl Client {
     /// A client that connected lazily may not have seen any metadata yet.
     pub(crate) async fn cluster_id(&self) -> Result<Option<String>, Error> {
         match self.0.control.cluster().id {
-            None => Ok(self.retrying("no metadata came", || self.metadata(Vec::new())).await?.cluster_id),
+            None => Ok(self.cluster_metadata().await?.cluster_id),
             known => Ok(known),
         }
     }

@@ -37,12 +37,7 @@ impl RawFetch {
 impl Client {
     /// The cluster's brokers, by id.
     pub async fn brokers(&self) -> Result<BTreeMap<i32, Address>, Error> {
-        Ok(self
-            .retrying("no metadata came", || self.metadata(Vec::new()))
-            .await?
-            .brokers
-            .into_iter()
-            .collect())
+        Ok(self.cluster_metadata().await?.brokers.into_iter().collect())
     }
 
     /// Reads about a megabyte of batches from `offset` on, without waiting for new ones.

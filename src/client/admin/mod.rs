@@ -22,7 +22,7 @@ use crate::wire::{AdminReply, CoordinatorKey, Typed};
 impl Client {
     /// The cluster's id and its brokers.
     pub async fn describe_cluster(&self) -> Result<ClusterDescription, Error> {
-        let metadata = self.retrying("no metadata came", || self.metadata(Vec::new())).await?;
+        let metadata = self.cluster_metadata().await?;
         Ok(ClusterDescription { id: metadata.cluster_id, brokers: metadata.brokers.into_iter().collect() })
     }
 
