@@ -35,6 +35,8 @@ async fn check_the_life_of_a_group(bed: &Bed, protocol: GroupProtocol) {
     let refused = client.delete_offsets(&group, &partitions).await;
     assert_error(refused, ErrorKind::Broker, "GROUP_SUBSCRIBED_TO_TOPIC");
 
+    // Kafka 3.9 drops an empty group that has no offsets whenever any topic is deleted.
+    member.commit(member.offsets_at([(partitions[0].clone(), Position::new(0))])).await.unwrap();
     soon(member.leave()).await.unwrap();
     eventually(async || {
         client.describe_group(&group).await.unwrap().filter(|it| it.state() == GroupState::Empty)

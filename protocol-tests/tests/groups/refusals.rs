@@ -176,7 +176,11 @@ impl Stranger {
             .with_rebalance_timeout_ms(120_000)
             .with_protocol_type("consumer".into())
             .with_protocols(vec![protocol]);
-        self.joined = call(&self.client, self.coordinator, &request, 5).await;
+        // Kafka 3.9 answers COORDINATOR_NOT_AVAILABLE while it drops an empty group.
+        self.joined = eventually(async || {
+            Some(call(&self.client, self.coordinator, &request, 5).await).filter(|it| it.error_code != 15)
+        })
+        .await;
         assert_eq!(self.joined.error_code, 0);
     }
 

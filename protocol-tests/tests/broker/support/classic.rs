@@ -6,7 +6,7 @@ use kafka_protocol::messages::{
 };
 
 use super::code::*;
-use super::{Group, Kafka, eventually, result, text};
+use super::{Group, eventually, result, text};
 
 /// A member of a classic group. Its metadata for a protocol is the protocol's name.
 #[derive(Clone)]
@@ -31,10 +31,6 @@ impl<'a> Group<'a> {
 }
 
 impl Classic<'_> {
-    fn kafka(&self) -> &Kafka {
-        self.group.topic.kafka
-    }
-
     pub(crate) fn id(&self) -> &str {
         self.group.member_id()
     }
@@ -52,7 +48,7 @@ impl Classic<'_> {
             .with_rebalance_timeout_ms(self.rebalance_timeout_ms)
             .with_protocol_type(text("test"))
             .with_protocols(protocols.collect());
-        let response = self.kafka().call(self.group.coordinator, &request).await;
+        let response = self.group.ask(&request, i16::MAX, |reply| reply.error_code).await;
         if [NONE, MEMBER_ID_REQUIRED].contains(&response.error_code) {
             self.group.member = Some(response.member_id.to_string());
             self.group.generation = response.generation_id;
@@ -91,7 +87,7 @@ impl Classic<'_> {
             .with_protocol_type(Some(text("test")))
             .with_protocol_name(Some(text(&self.chosen_protocol)))
             .with_assignments(assignments.collect());
-        let response = self.kafka().call(self.group.coordinator, &request).await;
+        let response = self.group.ask(&request, i16::MAX, |reply| reply.error_code).await;
         result(response.error_code, String::from_utf8(response.assignment.to_vec()).unwrap())
     }
 
@@ -101,19 +97,20 @@ impl Classic<'_> {
             .with_member_id(text(self.id()))
             .with_group_instance_id(self.group.instance_id.map(text))
             .with_generation_id(self.group.generation);
-        self.kafka().call(self.group.coordinator, &request).await.error_code
+        self.group.code(&request, i16::MAX, |reply| reply.error_code).await
     }
 
     pub(crate) async fn leave(&self) -> i16 {
-        let (kafka, coordinator) = (self.kafka(), self.group.coordinator);
         let request = LeaveGroupRequest::default().with_group_id(text(&self.group.id));
-        if kafka.version::<LeaveGroupRequest>() < 3 {
-            return kafka.call(coordinator, &request.with_member_id(text(self.id()))).await.error_code;
+        if self.group.topic.kafka.version::<LeaveGroupRequest>() < 3 {
+            let request = request.with_member_id(text(self.id()));
+            return self.group.code(&request, i16::MAX, |reply| reply.error_code).await;
         }
         let member = MemberIdentity::default()
             .with_member_id(text(self.id()))
             .with_group_instance_id(self.group.instance_id.map(text));
-        let response = kafka.call(coordinator, &request.with_members(vec![member])).await;
+        let response =
+            self.group.ask(&request.with_members(vec![member]), i16::MAX, |reply| reply.error_code).await;
         assert_eq!(response.error_code, NONE);
         response.members[0].error_code
     }

@@ -1,4 +1,5 @@
 use kafka_protocol::messages::OffsetFetchRequest;
+use kafka_protocol::protocol::Request;
 use protocol_tests::raw::Committer;
 
 use super::{Protocol, Topic, Txn, code, eventually, requests, result, text, unique};
@@ -46,6 +47,31 @@ impl Group<'_> {
         Committer { group: id, generation: *generation, member: self.member_id(), instance: *instance_id }
     }
 
+    /// Asks the coordinator, again if it is not available. Kafka 3.9 says so about an empty group that it is
+    /// dropping, which it does whenever any test deletes a topic.
+    pub(super) async fn ask<R: Request>(
+        &self,
+        request: &R,
+        newest_version: i16,
+        code_of: fn(&R::Response) -> i16,
+    ) -> R::Response {
+        eventually("the group coordinator", async || {
+            let response = self.topic.kafka.call_up_to(self.coordinator, request, newest_version).await;
+            (code_of(&response) != code::COORDINATOR_NOT_AVAILABLE).then_some(response)
+        })
+        .await
+    }
+
+    /// As [`ask`](Self::ask), for the code alone.
+    pub(super) async fn code<R: Request>(
+        &self,
+        request: &R,
+        newest_version: i16,
+        code_of: fn(&R::Response) -> i16,
+    ) -> i16 {
+        code_of(&self.ask(request, newest_version, code_of).await)
+    }
+
     pub(crate) async fn commit(&self, offset: i64) -> i16 {
         self.commit_up_to(8, offset).await
     }
@@ -53,8 +79,7 @@ impl Group<'_> {
     pub(crate) async fn commit_up_to(&self, version: i16, offset: i64) -> i16 {
         let mut request = requests::offset_commit(self.committer(), &self.topic.name, self.partition, offset);
         request.topics[0].partitions[0].committed_metadata = Some(text(&self.metadata));
-        self.topic.kafka.call_up_to(self.coordinator, &request, version).await.topics[0].partitions[0]
-            .error_code
+        self.code(&request, version, |reply| reply.topics[0].partitions[0].error_code).await
     }
 
     /// Sends TxnOffsetCommit, and nothing else.
@@ -62,8 +87,7 @@ impl Group<'_> {
         let (committer, topic) = (self.committer(), &self.topic.name);
         let request =
             requests::txn_offset_commit(&txn.id, txn.producer, committer, topic, self.partition, offset);
-        let response = self.topic.kafka.call_up_to(self.coordinator, &request, txn.protocol.cap(4)).await;
-        response.topics[0].partitions[0].error_code
+        self.code(&request, txn.protocol.cap(4), |reply| reply.topics[0].partitions[0].error_code).await
     }
 
     /// Puts an offset in the transaction, adding the group first if the protocol needs that.
@@ -71,10 +95,7 @@ impl Group<'_> {
         if txn.protocol == Protocol::V1 {
             assert_eq!(txn.add_offsets(self).await, code::NONE);
         }
-        let answered = async || {
-            Some(self.commit_in(txn, offset).await).filter(|code| *code != code::COORDINATOR_NOT_AVAILABLE)
-        };
-        assert_eq!(eventually("the coordinators", answered).await, code::NONE);
+        assert_eq!(self.commit_in(txn, offset).await, code::NONE);
     }
 
     pub(crate) async fn offset(&self, require_stable: bool) -> Result<i64, i16> {
