@@ -31,7 +31,9 @@ impl Bell {
         let bell = self.clone();
         runtime.spawn(async move {
             let callback = lock(&bell.nonempty_callback).clone();
-            callback.into_iter().for_each(|(callback, _)| callback());
+            if let Some((callback, _)) = callback {
+                callback();
+            }
         });
     }
 

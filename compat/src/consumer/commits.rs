@@ -145,9 +145,13 @@ impl Commits {
                 let (mut list, mut result) = (TopicPartitionList::with_capacity(marks.len()), Ok(()));
                 for (key, mark) in marks {
                     let own = failures.get(&key).map_or(Ok(()), |&code| Err(code));
-                    own.iter().for_each(|()| committed(&key, &mark));
+                    if own.is_ok() {
+                        committed(&key, &mark);
+                    }
                     let mut entry = list.push(key, Offset::Offset(mark.position.offset()));
-                    mark.metadata.iter().for_each(|metadata| entry.set_metadata(metadata));
+                    if let Some(metadata) = &mark.metadata {
+                        entry.set_metadata(metadata);
+                    }
                     entry.set_result(own);
                     result = result.and(own);
                 }

@@ -217,7 +217,9 @@ impl Router {
             match self.finished.pop_front()? {
                 (_, Exchange::FindCoordinator(asked, result)) => self.handle_coordinator(asked.0, result),
                 (_, Exchange::ApiVersions(_, result)) => {
-                    result.iter().for_each(|it| self.topology.cluster.learn_features(it))
+                    if let Ok(reply) = result {
+                        self.topology.cluster.learn_features(&reply);
+                    }
                 }
                 (id, Exchange::Metadata(asked, result)) => {
                     let result = result.and_then(|reply| self.handle_metadata(&asked, reply));
