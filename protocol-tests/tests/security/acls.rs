@@ -3,15 +3,15 @@
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest};
 use kafka_txn::{
-    Client, Error, ErrorKind, GroupConfig, GroupEvent, GroupOffsets, GroupProtocol, NewTopic, PipelineConfig,
-    Position, ProducerConfig, Record, TopicPartition,
+    CheckpointConfig, CheckpointSink, Client, Error, ErrorKind, GroupConfig, GroupEvent, GroupOffsets,
+    GroupProtocol, NewTopic, PipelineConfig, Position, ProducerConfig, Record, TopicPartition,
 };
 use protocol_tests::bed::{eventually, soon, unique};
 use protocol_tests::kafka::Listener;
 
 use crate::node::{Node, as_user, text};
 use crate::support::{fails, read, topic};
-use Operation::{Create, Describe, Read, Write};
+use Operation::{Create, Describe, DescribeConfigs, Read, Write};
 use Resource::{Cluster, Group, Topic, TransactionalId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,6 +204,56 @@ async fn a_pipeline() {
         let progress =
             copied.await.map_err(|error| error.cause().downcast_ref::<Error>().unwrap().clone())?;
         assert_eq!(progress.committed, 1);
+        Ok(())
+    })
+    .await;
+}
+
+const STATE: &[(Operation, Resource)] =
+    &[(Read, Topic), (Write, Topic), (DescribeConfigs, Topic), (Read, Group), (Write, TransactionalId)];
+
+/// Counts the one record of the topic `name`, with no output, so only the changelog is written.
+async fn count(client: &Client, name: &str) -> Result<(), Error> {
+    let config = PipelineConfig::new().state(1 << 20).stop_at_current_end(true);
+    let counted = client.pipeline(name, name, config).unwrap().run(async |_, effects| {
+        effects.state().put("count", "1");
+        Ok(())
+    });
+    let progress = counted.await.map_err(|error| error.cause().downcast_ref::<Error>().unwrap().clone())?;
+    assert_eq!(progress.committed, 1);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs `kafka run --secured`"]
+async fn a_pipeline_that_creates_its_changelog() {
+    needs(&[STATE, &[(Create, Topic)]].concat(), count).await;
+}
+
+#[tokio::test]
+#[ignore = "needs `kafka run --secured`"]
+async fn a_pipeline_whose_changelog_exists() {
+    let admin = Node::attach().await.admin;
+    needs(STATE, async |client, name| {
+        let changelog = NewTopic::new(&format!("{name}-{name}-changelog")).partitions(1);
+        admin.create_topic(changelog.config("cleanup.policy", "compact")).await.unwrap();
+        count(client, name).await
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs `kafka run --secured`"]
+async fn a_checkpoint_sink() {
+    needs(&[(Write, Topic), (Write, TransactionalId)], async |client, name| {
+        let mut snapshots = Vec::new();
+        for incarnation in 1..=2 {
+            let config = CheckpointConfig::new(name, incarnation).workers(1);
+            let recovered = CheckpointSink::recover(client, &config, &snapshots).await;
+            let mut sink = recovered.map_err(|error| error.cause().clone())?.remove(0);
+            sink.send(name, Record::new("a")).await?;
+            snapshots = vec![sink.prepare(incarnation).await?];
+        }
         Ok(())
     })
     .await;

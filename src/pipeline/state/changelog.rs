@@ -51,13 +51,17 @@ pub(in crate::pipeline) async fn prepare(
     let name = topic_for(settings, input)?;
     let wanted = patiently(|| client.partitions(input)).await?.len();
     let new = NewTopic::new(&name).partitions(wanted as i32).config("cleanup.policy", "compact");
-    match patiently(|| client.create_topic(new.clone())).await {
+    let denial = match patiently(|| client.create_topic(new.clone())).await {
         Ok(()) => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::TopicExists => None,
         // Whoever may not create topics is not told whether this one exists.
-        Err(error) if matches!(error.kind(), ErrorKind::TopicExists | ErrorKind::Authorization) => {}
+        Err(error) if error.kind() == ErrorKind::Authorization => Some(error),
         Err(error) => return Err(error.into()),
-    }
-    let found = patiently(|| client.partitions(&name)).await?.len();
+    };
+    let found = match (patiently(|| client.partitions(&name)).await, denial) {
+        (Err(error), Some(denial)) if error.kind() == ErrorKind::UnknownTopic => return Err(denial.into()),
+        (found, _) => found?.len(),
+    };
     if found != wanted {
         let why = "keys would be parted from their state";
         return Err(PipelineError::state(format_args!(
