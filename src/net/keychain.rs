@@ -75,7 +75,7 @@ impl Keychain {
         let credentials = provider().await.map_err(|error| {
             let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |it| it.source());
             let causes: Vec<_> = causes.take(8).map(ToString::to_string).collect();
-            let why = format_args!("the provider of SASL credentials failed: {}", causes.join(": "));
+            let why = format!("the provider of SASL credentials failed: {}", causes.join(": "));
             Error::new(ErrorKind::Unavailable, why)
         })?;
         credentials.validate()?;

@@ -31,7 +31,7 @@ pub(super) fn sasl(properties: &Properties) -> Result<Described, Error> {
     let jaas = properties.read(JAAS, Jaas::parse)?;
     let mechanism = match (properties.read("sasl.mechanism", mechanism)?, jaas.as_ref().map(|it| it.module)) {
         (Some(chosen), Some(module)) if module != module_of(chosen) => {
-            let why = format_args!("that mechanism goes with {:?}LoginModule", module_of(chosen));
+            let why = format!("that mechanism goes with {:?}LoginModule", module_of(chosen));
             return Err(Error::config(format_args!("`sasl.mechanism` contradicts `{JAAS}`: {why}")));
         }
         (Some(chosen), _) => chosen,

@@ -91,8 +91,7 @@ impl Encryptor {
             Ok(stream) => Ok(Box::new(stream)),
             // A broker that is going down does the same as one that expects plaintext, so this may pass.
             Err(error) => Err(diagnose(&error).unwrap_or_else(|| {
-                let why =
-                    format_args!("the peer closed the connection in the TLS handshake ({})", error.kind());
+                let why = format!("the peer closed the connection in the TLS handshake ({})", error.kind());
                 Error::new(ErrorKind::Network, why).advised(diagnosis::PERHAPS_PLAINTEXT)
             })),
         }
