@@ -153,7 +153,7 @@ pub use pipeline::Postgres;
 pub use pipeline::{
     Advance, Audit, AuditReport, Effects, Guarantee, OnReject, Output, OutputId, Outputs, Pipeline,
     PipelineConfig, PipelineError, PipelineErrorKind, PipelineHandle, ProcessError, Processor, Progress,
-    Random, Sink, State, StoredOffset, TransactionalStore,
+    Random, Sink, State, TransactionalStore,
 };
 pub use producer::{AsTopic, Delivery, KeptRecord, Producer, Receipt, Scope, Topic};
 pub use properties::Properties;
@@ -162,7 +162,9 @@ pub use stats::{BrokerStats, ConsumerStats, Latency, ProducerStats, ReadStats, W
 pub use status::{TransactionDescription, TransactionState};
 pub use transaction::{BeginError, Prepared, PreparedToken};
 pub use transaction::{GroupOffsets, OwnedTransaction, Transaction, TransactionalProducer, Writer};
-pub use types::{CommittedOffset, Isolation, Position, ProducerIdentity, Start, TopicPartition, Watermarks};
+pub use types::{
+    CommittedOffset, Isolation, Position, ProducerIdentity, Start, StoredOffset, TopicPartition, Watermarks,
+};
 
 /// Compiles the samples of the manual.
 #[cfg(doctest)]

@@ -45,6 +45,10 @@ pub struct WriteStats {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ConsumerStats {
+    /// [`ReadStats::records`] of every partition that was ever assigned.
+    pub records: u64,
+    /// [`ReadStats::bytes`] of the same.
+    pub bytes: u64,
     /// The part of [`buffer_bytes`](crate::ConsumerConfig::buffer_bytes) that holds fetched batches.
     pub buffered_bytes: usize,
     /// Fetch requests, by broker id. Their latency includes the broker's wait for records.

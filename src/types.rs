@@ -118,6 +118,31 @@ impl Position {
     }
 }
 
+/// A position as it is kept outside Kafka, in a checkpoint or a database. Store its offset, its leader epoch and
+/// the topic id: the last two show a log that was truncated, or a topic that was deleted and created again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StoredOffset {
+    position: Position,
+    topic_id: Option<u128>,
+}
+
+impl StoredOffset {
+    /// An offset as it was read from the store.
+    pub fn new(position: Position, topic_id: Option<u128>) -> Self {
+        Self { position, topic_id }
+    }
+
+    /// Where reading goes on.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// The id of the topic in which the position means something, if it is known.
+    pub fn topic_id(&self) -> Option<u128> {
+        self.topic_id
+    }
+}
+
 /// Where to start reading a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -131,6 +156,8 @@ pub enum Start {
     Offset(i64),
     /// At a position from a consumer or a group, which also notices a truncation since.
     Position(Position),
+    /// At a position that was stored, which also notices that the topic is another one now.
+    Stored(StoredOffset),
     /// At the first record whose timestamp, in milliseconds since the Unix epoch, is at least this. If
     /// there is none, at the end.
     Timestamp(i64),
@@ -142,12 +169,23 @@ impl From<Position> for Start {
     }
 }
 
+impl From<StoredOffset> for Start {
+    fn from(stored: StoredOffset) -> Self {
+        Self::Stored(stored)
+    }
+}
+
 impl Start {
+    pub(crate) fn topic_id(self) -> Option<TopicId> {
+        if let Self::Stored(stored) = self { TopicId::new(stored.topic_id?) } else { None }
+    }
+
     pub(crate) fn checked(self) -> Result<Self, Error> {
         match self {
             Self::Offset(offset @ ..0) | Self::Position(Position { offset: offset @ ..0, .. }) => {
                 Err(Error::config(format_args!("the offset {offset} is negative")))
             }
+            Self::Stored(stored) => Self::Position(stored.position).checked().and(Ok(self)),
             // Negative times have special meanings in the protocol.
             Self::Timestamp(time) => Ok(Self::Timestamp(time.max(0))),
             other => Ok(other),

@@ -295,7 +295,7 @@ pub(crate) fn code_of(error: &kafka_txn::Error) -> RDKafkaErrorCode {
         (ErrorKind::LogTruncated, None) => Code::LogTruncation,
         (_, Some(code)) => code,
         (ErrorKind::Config, _) => Code::InvalidArgument,
-        (ErrorKind::InvalidState, _) => Code::State,
+        (ErrorKind::InvalidState | ErrorKind::Unsettled, _) => Code::State,
         (ErrorKind::Closed, _) => Code::BrokerDestroy,
         (ErrorKind::Cancelled, _) => Code::PurgeQueue,
         (ErrorKind::Network, _) => Code::BrokerTransportFailure,

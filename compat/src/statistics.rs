@@ -49,7 +49,7 @@ pub struct Statistics {
     pub txmsgs: i64,
     /// The bytes of their batches.
     pub txmsg_bytes: i64,
-    /// Records fetched, from the partitions that are assigned now.
+    /// Records fetched.
     pub rxmsgs: i64,
     /// The bytes of their batches.
     pub rxmsg_bytes: i64,
@@ -248,7 +248,7 @@ pub struct Partition {
     pub txmsgs: u64,
     /// The bytes of their batches.
     pub txbytes: u64,
-    /// Records fetched.
+    /// Records fetched since the partition was last assigned or sought.
     pub rxmsgs: u64,
     /// The bytes of their batches.
     pub rxbytes: u64,

@@ -17,6 +17,7 @@ enum Rule {
     #[default]
     Murmur2,
     Crc32,
+    Fnv1a,
     Custom(Arc<Choose>),
 }
 
@@ -31,6 +32,11 @@ impl Partitioner {
         Self(Rule::Crc32)
     }
 
+    /// As the Go client Sarama, and as librdkafka's `fnv1a_random`. An empty key is hashed.
+    pub fn fnv1a() -> Self {
+        Self(Rule::Fnv1a)
+    }
+
     /// Calls `choose(topic, key, partition_count)` on the sending task. `None` leaves the choice to the
     /// producer, and a partition that does not exist fails the send.
     pub fn custom(choose: impl Fn(&str, Option<&[u8]>, i32) -> Option<i32> + Send + Sync + 'static) -> Self {
@@ -43,6 +49,7 @@ impl Partitioner {
         let hash = match &self.0 {
             Rule::Murmur2 => murmur2::murmur2(key?, murmur2::KAFKA_SEED) & 0x7fff_ffff,
             Rule::Crc32 => crc32fast::hash(key.filter(|key| !key.is_empty())?),
+            Rule::Fnv1a => fnv1a(key?).cast_signed().unsigned_abs(),
             Rule::Custom(choose) => return choose(topic, key, partitions),
         };
         hash.checked_rem(partitions.try_into().ok()?).map(|partition| partition as i32)
@@ -54,11 +61,16 @@ impl Partitioner {
     }
 }
 
+fn fnv1a(key: &[u8]) -> u32 {
+    key.iter().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
+}
+
 impl fmt::Debug for Partitioner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.0 {
             Rule::Murmur2 => "murmur2",
             Rule::Crc32 => "crc32",
+            Rule::Fnv1a => "fnv1a",
             Rule::Custom(_) => "custom",
         })
     }

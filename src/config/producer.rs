@@ -79,7 +79,8 @@ impl ProducerConfig {
     /// program needs no copy to deal with a failure. Default: no.
     ///
     /// A batch then fills the [buffer](Self::buffer_bytes) until all its deliveries are dropped, and its
-    /// compressed form takes memory beside the buffer until it is acknowledged.
+    /// compressed form takes memory beside the buffer until it is acknowledged. So a task that collects more
+    /// deliveries than the buffer holds blocks its own `send`.
     pub fn keep_records(self, keep: bool) -> Self {
         Self { keeps_records: keep, ..self }
     }

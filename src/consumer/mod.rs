@@ -21,7 +21,7 @@ use crate::error::{Error, ErrorKind};
 use crate::protocol::fetch::Taken;
 use crate::stats::ConsumerStats;
 use crate::transaction::GroupOffsets;
-use crate::types::{Isolation, Position, Start, TopicPartition, Watermarks};
+use crate::types::{Isolation, Position, Start, StoredOffset, TopicPartition, Watermarks};
 
 /// Reads the partitions that are assigned to it, fetching ahead from all their leaders at once. By default
 /// it delivers only committed records.
@@ -178,6 +178,12 @@ impl Consumer {
     /// As [`position`](Self::position), but `None` in place of waiting or an error.
     pub fn known_position(&self, partition: &TopicPartition) -> Option<Position> {
         self.begun_position(partition).or_else(|| self.fetcher.read(|it| it.known_position(partition)))
+    }
+
+    /// As [`known_position`](Self::known_position), with the topic's id, for a checkpoint of your own.
+    /// [`Start::Stored`] goes on from it.
+    pub fn stored_offset(&self, partition: &TopicPartition) -> Option<StoredOffset> {
+        self.fetcher.read(|fetcher| fetcher.stored_offset(partition, self.begun_position(partition)))
     }
 
     /// The positions past everything that was handed out so far, for committing as `group`'s.

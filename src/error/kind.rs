@@ -1,3 +1,5 @@
+use std::fmt;
+
 use super::ErrorCode;
 
 /// The class of an [`Error`](super::Error).
@@ -8,6 +10,11 @@ pub enum ErrorKind {
     Config,
     /// The call does not fit the handle's state, such as a send after its transaction ended.
     InvalidState,
+    /// The last commit's outcome is unknown or was never seen. Call
+    /// [`settle`](crate::TransactionalProducer::settle), and then begin again.
+    Unsettled,
+    /// A checkpoint sink has as many checkpoints pending as it may.
+    TooManyPending,
     /// The producer, consumer or client was closed, or its runtime shut down.
     Closed,
     /// The work was given up by its caller: a dropped send, or a record of an aborted transaction.
@@ -47,12 +54,22 @@ pub enum ErrorKind {
     /// A newer producer took this transactional id, or a newer member this instance id. Under transaction
     /// protocol version 1, a transaction that timed out looks the same.
     Fenced,
+    /// The coordinator no longer knows this producer, usually because its transactional id was idle for a week.
+    /// Another producer may have taken the id since.
+    ProducerExpired,
     /// The broker aborted the transaction because it outlived its timeout.
     TransactionTimedOut,
     /// The group has taken partitions from this member, so their offsets are no longer its to commit.
     Rebalanced,
     /// The broker refused for another reason; see [`Error::code`](super::Error::code).
     Broker,
+}
+
+/// The variant's name, as for the label of a metric.
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
 }
 
 impl ErrorKind {
@@ -112,6 +129,7 @@ impl ErrorKind {
             C::CORRUPT_MESSAGE => Self::CorruptBatch,
             C::OFFSET_OUT_OF_RANGE => Self::OffsetOutOfRange,
             C::PRODUCER_FENCED | C::INVALID_PRODUCER_EPOCH => Self::Fenced,
+            C::INVALID_PRODUCER_ID_MAPPING => Self::ProducerExpired,
             C::INVALID_TRANSACTION_TIMEOUT
             | C::INVALID_TOPIC_EXCEPTION
             | C::INVALID_PARTITIONS

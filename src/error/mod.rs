@@ -18,6 +18,9 @@ use crate::types::TopicPartition;
 /// Why an operation failed. It is cheap to clone, since one failure often ends many sends.
 ///
 /// The message holds the whole chain of causes and no control characters.
+///
+/// An outcome such as [`DeliveryError`] gives it as `cause`, and not as its `source`. So code that searches a chain for
+/// a retriable error cannot take an unknown outcome for one that is safe to repeat.
 #[derive(Clone, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct Error(Arc<Details>);
@@ -70,7 +73,7 @@ impl Error {
     /// A broker answered `doing` with `code`.
     pub(crate) fn refused(code: ErrorCode, doing: impl fmt::Display) -> Self {
         let error = Self::build(ErrorKind::of(code), Some(code), format_args!("{doing}: {code}"));
-        error.explained(missing_acl(code))
+        error.explained(hint(code))
     }
 
     pub(crate) fn about(mut self, partition: &TopicPartition) -> Self {
@@ -132,8 +135,8 @@ impl Error {
     }
 }
 
-/// A broker says which kind of resource is forbidden, but not which operation.
-fn missing_acl(code: ErrorCode) -> Option<&'static str> {
+/// What a code leaves unsaid. A broker says which kind of resource is forbidden, for one, but not which operation.
+fn hint(code: ErrorCode) -> Option<&'static str> {
     Some(match code {
         ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
             "an ACL on the topic is missing; producing needs Write, consuming or committing offsets Read, \
@@ -148,6 +151,9 @@ fn missing_acl(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
             "an ACL is missing; a producer needs Write on a topic, and administration Alter, \
              DescribeConfigs or AlterConfigs on the cluster"
+        }
+        ErrorCode::INVALID_PRODUCER_ID_MAPPING => {
+            "the coordinator forgets a transactional id that is idle for `transactional.id.expiration.ms`"
         }
         _ => return None,
     })

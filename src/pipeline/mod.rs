@@ -43,7 +43,7 @@ use processor::{Closure, Step, Typed};
 pub use random::Random;
 use runner::Runner;
 use sink::SinkKind;
-pub use sink::{Advance, Sink, StoredOffset, TransactionalStore};
+pub use sink::{Advance, Sink, TransactionalStore};
 pub use state::State;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use worker::Worker;

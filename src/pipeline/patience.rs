@@ -42,7 +42,10 @@ impl Streak {
         let may_pass = match cause.kind() {
             // Whether there is a successor is found out before the next transaction.
             ErrorKind::Fenced => true,
-            ErrorKind::Broker | ErrorKind::CorruptBatch | ErrorKind::LogTruncated => {
+            ErrorKind::Broker
+            | ErrorKind::ProducerExpired
+            | ErrorKind::CorruptBatch
+            | ErrorKind::LogTruncated => {
                 self.doubtful += 1;
                 self.doubtful < DOUBTFUL_IN_A_ROW
             }

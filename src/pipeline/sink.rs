@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::error::ProcessError;
 use super::outputs::Outputs;
-use crate::types::{Position, TopicPartition};
+use crate::types::{StoredOffset, TopicPartition};
 
 /// Where a pipeline's output goes, which limits what the pipeline can [promise](crate::Guarantee).
 ///
@@ -104,31 +104,6 @@ pub trait TransactionalStore: Send + 'static {
         advances: &[Advance],
         outputs: &Outputs,
     ) -> impl Future<Output = Result<(), ProcessError>> + Send;
-}
-
-/// What a [`TransactionalStore`] keeps for one partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StoredOffset {
-    position: Position,
-    topic_id: Option<u128>,
-}
-
-impl StoredOffset {
-    /// An offset as it was read from the store.
-    pub fn new(position: Position, topic_id: Option<u128>) -> Self {
-        Self { position, topic_id }
-    }
-
-    /// Where reading goes on.
-    pub fn position(&self) -> Position {
-        self.position
-    }
-
-    /// The id of the topic in which the position means something. With it the pipeline notices a topic that was
-    /// deleted and created again.
-    pub fn topic_id(&self) -> Option<u128> {
-        self.topic_id
-    }
 }
 
 /// How far one partition moves in a checkpoint.

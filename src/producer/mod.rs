@@ -70,7 +70,8 @@ impl Producer {
 
     /// As [`send`](Self::send), for code that cannot wait.
     ///
-    /// This never says that a topic does not exist, which [`topic`](Self::topic) does.
+    /// A topic or a partition that does not exist gives `WouldBlock` too, since it may yet appear. To rule that out, send to a
+    /// handle from [`topic`](Self::topic), and mind its [`partition_count`](Topic::partition_count).
     #[inline]
     pub fn try_send(
         &self,
@@ -100,7 +101,7 @@ impl Producer {
 
     /// Gives up on every record queued so far, by any clone. They fail as
     /// [`Cancelled`](crate::ErrorKind::Cancelled), except that one in flight gets its answer first, and may
-    /// succeed. A record that is sent before the future is ready may go with them.
+    /// succeed. A record that is sent before the future is ready may go with them. It cuts a [`close`](Self::close) short too.
     ///
     /// The call itself decides. The future waits for the results, except those of records that are in flight or
     /// being compressed.
@@ -115,13 +116,14 @@ impl Producer {
     }
 
     /// Refuses further sends, from all clones, and waits for those that are queued, for at most the
-    /// delivery timeout. The error counts the failures that nobody has been told about.
+    /// delivery timeout. The error counts the failures that no [`Delivery`] or [`Scope`] has reported, and every
+    /// call gets it.
     ///
     /// Dropping the future only stops the waiting.
     pub async fn close(&self) -> Result<(), Undelivered> {
         self.shared().shut();
         self.shared().exited().await;
-        self.shared().unreported().take().map_or(Ok(()), Err)
+        self.shared().unreported().total().map_or(Ok(()), Err)
     }
 }
 

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -60,7 +61,7 @@ pub trait AsTopic: sealed::Sealed + Sync {}
 impl<T: sealed::Sealed + Sync + ?Sized> AsTopic for T {}
 
 mod sealed {
-    use super::{Arc, Destination, Topic};
+    use super::{Arc, Cow, Destination, Topic};
 
     #[derive(Debug)]
     pub struct Opaque<'a>(pub(crate) Destination<'a>);
@@ -86,6 +87,18 @@ mod sealed {
     impl Sealed for String {
         fn destination(&self) -> Opaque<'_> {
             self.as_str().destination()
+        }
+    }
+
+    impl Sealed for Cow<'_, str> {
+        fn destination(&self) -> Opaque<'_> {
+            (**self).destination()
+        }
+    }
+
+    impl<T: Sealed + ?Sized> Sealed for Box<T> {
+        fn destination(&self) -> Opaque<'_> {
+            (**self).destination()
         }
     }
 

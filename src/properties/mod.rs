@@ -30,6 +30,8 @@ use crate::error::Error;
 #[cfg(feature = "groups")]
 use crate::types::Start;
 
+const MASK_OF_RDKAFKA: &str = "[sanitized for safety]";
+
 /// Settings as text, under librdkafka's or the Java client's names.
 ///
 /// One set serves the client, its producers and its consumers, and each takes what applies to it. A
@@ -75,6 +77,11 @@ impl Properties {
         Ok(properties)
     }
 
+    /// Reads a properties file, as [`from_text`](Self::from_text) does its text.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::load([path], None::<&str>)
+    }
+
     /// Reads each of `files`, and then sets each `name=value`, as the flags `-F` and `-X` of a program do.
     pub fn load(
         files: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -105,6 +112,10 @@ impl Properties {
             let is_ignored = OF_THE_REGISTRY.iter().any(|start| name.starts_with(start));
             return if is_ignored { Ok(()) } else { Err(unknown(name)) };
         };
+        if text == MASK_OF_RDKAFKA {
+            let why = "rdkafka's `config_map` puts that in place of a secret, which `get` gives";
+            return Err(Error::config(format_args!("property `{name}` cannot be `{text}`: {why}")));
+        }
         let setting = row.kind.read(text).map_err(|why| refusal(name, text, &why))?;
         self.0.retain(|entry| entry.row.names != row.names);
         self.0.push(Entry { row, name, text: text.to_owned(), setting });

@@ -74,8 +74,7 @@ pub(super) static TABLE: &[Row] = &[
 
     row(&["compression.type", "compression.codec"],
         Scoped(Producer, |it| choice(it, &[("inherit", ())]), &Sets(|it| producer(P::compression, codec(it))))),
-    row(&["partitioner"], Scoped(Producer, |it| choice(it, &[("fnv1a", ()), ("fnv1a_random", ())]),
-        &Sets(|it| producer(P::partitioner, partitioner(it))))),
+    row(&["partitioner"], Sets(|it| producer(P::partitioner, partitioner(it)))),
     row(&["allow.auto.create.topics"], Sets(|it| producer(P::create_missing_topics, boolean(it)))),
     row(&["linger.ms", "queue.buffering.max.ms"], Sets(|it| producer(P::linger, delay(it)))),
     row(&["batch.size"], Scoped(Producer, COUNT, &Sets(|it| producer(P::batch_bytes, number(it, 0..=GIB))))),

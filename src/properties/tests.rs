@@ -85,7 +85,7 @@ fn one_property_alone_contradicts_no_default() {
 fn a_bad_or_weakening_value_is_refused_by_name() {
     let pairs = "acks=1 acks=0 enable.idempotence=false retries=0 enable.auto.commit=true max.in.flight=6 \
         security.protocol=SASL_SSL security.protocol=tls ssl.ca.location=/ca linger.ms=-1 linger.ms=NaN linger.ms=1e99 linger.ms= \
-        batch.size=1k isolation.level=dirty session.timeout.ms=soon transactional.id= partitioner=fnv1a";
+        batch.size=1k isolation.level=dirty session.timeout.ms=soon transactional.id= partitioner=fnv2";
     for pair in pairs.split(' ') {
         let name = pair.split_once('=').unwrap().0;
         assert!(refusal(pair).contains(&format!("`{name}`")), "{pair}");
@@ -155,7 +155,7 @@ fn a_weaker_guarantee_is_refused_only_where_it_applies() {
         assert_eq!(producer.is_ok(), properties.validate_producer().is_ok());
         (producer.is_ok(), properties.apply_to_group(GroupConfig::new()).validate().is_ok())
     };
-    let of_producers = "acks=1 acks=0 enable.idempotence=false retries=0 max.in.flight=1000000 partitioner=fnv1a \
+    let of_producers = "acks=1 acks=0 enable.idempotence=false retries=0 max.in.flight=1000000 \
         message.timeout.ms=0 partitioner.class=Mine enable.gapless.guarantee=true partitioner.ignore.keys=true";
     for pair in of_producers.split(' ') {
         assert_eq!(verdicts(pair), (false, true), "{pair}");
@@ -308,4 +308,19 @@ fn every_name_is_unique_and_documented() {
             assert!(page.contains(&format!("`{name}`")), "{name} is not documented");
         }
     }
+}
+
+#[test]
+fn the_mask_that_rdkafka_shows_is_no_password() {
+    assert!(refusal("sasl.password=[sanitized for safety]").contains("config_map"));
+}
+
+#[test]
+fn fnv1a_places_keys_as_librdkafka_does() {
+    let place =
+        |name, key: Option<&str>| value::partitioner(name).unwrap().partition("t", key.map(str::as_bytes), 7);
+    for name in ["fnv1a", "fnv1a_random"] {
+        assert_eq!(["a", "abc", "kafka", ""].map(|key| place(name, Some(key))), [6, 5, 4, 2].map(Some));
+    }
+    assert_eq!((place("fnv1a", None), place("fnv1a_random", None)), (Some(2), None));
 }

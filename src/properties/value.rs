@@ -157,17 +157,19 @@ pub(super) fn out_of_range(text: &str) -> Read<OutOfRange> {
 
 /// librdkafka's names. Those without `random` send all keyless records to one partition.
 pub(super) fn partitioner(text: &str) -> Read<Partitioner> {
-    let murmur2 = Partitioner::custom(|topic, key, count| {
-        Partitioner::murmur2().partition(topic, Some(key.unwrap_or_default()), count)
-    });
-    let consistent = Partitioner::custom(|topic, key, count| {
-        Partitioner::crc32().partition(topic, key, count).or(Some(0))
-    });
+    // Without `_random`, a missing key is hashed as an empty one, whose CRC is 0.
+    let total = |hash: Partitioner| {
+        Partitioner::custom(move |topic, key, count| {
+            hash.partition(topic, Some(key.unwrap_or_default()), count).or(Some(0))
+        })
+    };
     let choices = [
         ("murmur2_random", Partitioner::murmur2()),
         ("consistent_random", Partitioner::crc32()),
-        ("murmur2", murmur2),
-        ("consistent", consistent),
+        ("fnv1a_random", Partitioner::fnv1a()),
+        ("murmur2", total(Partitioner::murmur2())),
+        ("consistent", total(Partitioner::crc32())),
+        ("fnv1a", total(Partitioner::fnv1a())),
         ("random", Partitioner::custom(|_, _, _| None)),
     ];
     choice(text, &choices)

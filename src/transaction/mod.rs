@@ -93,6 +93,11 @@ impl TransactionalProducer {
         self.shared().stats()
     }
 
+    /// As [`Producer::failed`](crate::Producer::failed), for example once it has learnt that a successor has fenced it.
+    pub async fn failed(&self) -> Error {
+        self.shared().failed().await
+    }
+
     /// The id that it was made with.
     pub fn transactional_id(&self) -> &str {
         &self.id
@@ -106,7 +111,8 @@ impl TransactionalProducer {
 
     /// Begins a transaction, once the previous one is over.
     ///
-    /// This fails while the previous commit's outcome is unknown, or if that commit failed and its future
+    /// This fails as [`Unsettled`](ErrorKind::Unsettled) while the previous commit's outcome is unknown,
+    /// or if that commit failed and its future
     /// was dropped before it could say so. [`settle`](Self::settle) clears both. It also fails while a
     /// transaction is [prepared](Self::prepared), and after that one has ended, it makes the coordinator forget how.
     ///
@@ -127,10 +133,7 @@ impl TransactionalProducer {
 
     async fn open(&mut self) -> Result<Guard, Error> {
         let unsettled = |why| {
-            Error::new(
-                ErrorKind::InvalidState,
-                format_args!("{why}: call `settle` before the next transaction"),
-            )
+            Error::new(ErrorKind::Unsettled, format_args!("{why}: call `settle` before the next transaction"))
         };
         match self.latest_commit {
             Some(Commit::ReportedUnknown) => {
@@ -205,8 +208,9 @@ impl TransactionalProducer {
             .unwrap_or_else(Outcome::Undecided)
     }
 
-    /// Waits for the latest transaction to end, and stops. The error is that of a commit whose failure or
-    /// unknown outcome is not yet [settled](Self::settle).
+    /// Waits for the latest transaction to end, for at most [`max_block`](crate::ProducerConfig::max_block), and stops.
+    /// The error is that of a commit whose failure or unknown outcome is not yet [settled](Self::settle). An abort
+    /// that has not got through is no error: the broker does it at the transaction's timeout.
     ///
     /// If the future is dropped, the background task still finishes the transaction.
     pub async fn close(mut self) -> Result<(), CommitError> {

@@ -101,7 +101,7 @@ impl NativeClientConfig {
         let hash = match name.trim_end_matches("_random") {
             "consistent" => Partitioner::crc32(),
             "murmur2" => Partitioner::murmur2(),
-            "fnv1a" => Partitioner::custom(|_, key, partitions| fnv1a(key?, partitions)),
+            "fnv1a" => Partitioner::fnv1a(),
             _ => return Partitioner::custom(|_, _, _| None),
         };
         if name.ends_with("_random") {
@@ -216,11 +216,4 @@ impl NativeClientConfig {
         let config = config.assignors(self.assignors()?).session_timeout(session);
         Ok(heartbeat.into_iter().fold(config, GroupConfig::heartbeat_interval))
     }
-}
-
-/// As the Go client Sarama hashes.
-fn fnv1a(key: &[u8], partitions: i32) -> Option<i32> {
-    let mix = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
-    let hash = key.iter().fold(0x811c_9dc5, mix) as i32;
-    hash.unsigned_abs().checked_rem(partitions.unsigned_abs()).map(|partition| partition as i32)
 }

@@ -12,6 +12,7 @@
 use std::mem;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -27,6 +28,9 @@ use crate::error::{Class, KafkaError, KafkaResult, RDKafkaError, RDKafkaErrorCod
 use crate::link::Link;
 use crate::statistics::Aged;
 use crate::{lock, try_lock};
+
+/// Programs repeat `init_transactions` at once, and each attempt has a new producer that knows of no refusal.
+const PAUSE_AFTER_REFUSED_LOGIN: Duration = Duration::from_secs(1);
 
 /// The producer's ways to wait. Both give up at the call's deadline.
 pub(super) trait Waiter {
@@ -123,13 +127,21 @@ impl Transactions {
         Err(failure(Class::Fatal, code_of(cause), reason))
     }
 
+    fn initializing(&self, not_before: Instant) -> State {
+        let (cluster, id, config) = (self.link.cluster.clone(), self.id.clone(), self.config.clone());
+        State::Initializing(Box::pin(async move {
+            if Instant::now() < not_before {
+                tokio::time::sleep_until(not_before.into()).await;
+            }
+            cluster.transactional_producer(&id, config).await
+        }))
+    }
+
     pub(super) fn init(&self, waiter: &impl Waiter) -> KafkaResult<()> {
         let state = &mut *self.enter()?;
         loop {
             if matches!(state, State::Fresh) {
-                let (cluster, id, config) = (self.link.cluster.clone(), self.id.clone(), self.config.clone());
-                let start = async move { cluster.transactional_producer(&id, config).await };
-                self.advance(state, |_| State::Initializing(start.boxed()));
+                self.advance(state, |_| self.initializing(Instant::now()));
             }
             let State::Initializing(start) = state else { return Err(wrong_state(state)) };
             match waiter.wait(start.as_mut()).ok_or_else(|| timed_out("init_transactions"))? {
@@ -138,7 +150,11 @@ impl Transactions {
                     return self.settle(state, State::Ready(producer));
                 }
                 Err(error) if error.kind() == ErrorKind::TimedOut => *state = State::Fresh,
-                Err(error) if error.is_retriable() || error.kind() == ErrorKind::Authentication => {
+                Err(error) if error.kind() == ErrorKind::Authentication => {
+                    *state = self.initializing(Instant::now() + PAUSE_AFTER_REFUSED_LOGIN);
+                    return Err(failure(Class::Retriable, code_of(&error), &error));
+                }
+                Err(error) if error.is_retriable() => {
                     self.advance(state, |_| State::Fresh);
                     return Err(failure(Class::Retriable, code_of(&error), &error));
                 }

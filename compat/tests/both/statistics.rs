@@ -162,6 +162,10 @@ fn a_consumers_lag_is_measured_from_its_commit() {
     let group = report.cgrp.unwrap();
     assert_eq!((group.state.as_str(), group.join_state.as_str()), ("up", "steady"));
     assert_eq!((group.assignment_size, group.rebalance_cnt), (1, 1));
+
+    consumer.seek(&bed.topic, 0, rdkafka::Offset::Offset(10), LONG).unwrap();
+    let later = consumer_report(&consumer, |it| it.ts > report.ts + 500_000);
+    assert_eq!((later.rxmsgs, later.rxmsg_bytes), (10, report.rxmsg_bytes), "totals outlast a seek");
 }
 
 #[test]

@@ -107,3 +107,27 @@ fn an_unsecured_token_logs_in() {
         configure(file.get("bootstrap.servers").unwrap(), &properties).create().unwrap();
     assert!(producer.client().fetch_cluster_id(crate::support::LONG).is_some());
 }
+
+#[test]
+#[ignore = "needs `kafka run --secured`"]
+fn a_refused_login_is_not_tried_again_at_once() {
+    let directory = std::path::PathBuf::from(std::env::var_os("KAFKA_CLUSTER_DIR").unwrap());
+    let file = kafka_txn::Properties::from_file(directory.join("client.properties")).unwrap();
+    let ca = directory.join("ca.pem");
+    let properties = [
+        ("security.protocol", "sasl_ssl"),
+        ("ssl.ca.location", ca.to_str().unwrap()),
+        ("sasl.mechanism", "PLAIN"),
+        ("sasl.username", "admin"),
+        ("sasl.password", "wrong"),
+        ("transactional.id", "refused"),
+    ];
+    let producer: BaseProducer =
+        configure(file.get("bootstrap.servers").unwrap(), &properties).create().unwrap();
+    let began = std::time::Instant::now();
+    for _ in 0..3 {
+        let error = producer.init_transactions(crate::support::LONG).unwrap_err();
+        assert_eq!(error.rdkafka_error_code(), Some(rdkafka::error::RDKafkaErrorCode::Authentication));
+    }
+    assert!(began.elapsed() >= Duration::from_secs(2));
+}

@@ -165,6 +165,24 @@ async fn a_recreated_topic_is_reported_and_never_read_from_the_old_offset() {
 }
 
 #[tokio::test]
+async fn a_stored_offset_goes_on_in_its_topic_and_in_no_other() {
+    let bed = Bed::start().await;
+    let (partition, client) = (partition_with(&bed, "a b").await, bed.client().await);
+    let mut first = reader(&client, &partition, Start::Beginning);
+    assert_eq!(take(&mut first, 1).await, "a");
+    let stored = first.stored_offset(&partition).unwrap();
+    assert_eq!(stored.topic_id(), client.describe_topic(partition.topic()).await.unwrap().id());
+    assert_eq!(take(&mut reader(&client, &partition, stored.into()), 1).await, "b");
+
+    let other = partition_with(&bed, "x y").await;
+    let mut sought = reader(&client, &other, Start::Beginning);
+    sought.seek(&other, stored.into()).unwrap();
+    for mut consumer in [reader(&client, &other, stored.into()), sought] {
+        assert_eq!(failure(&mut consumer).await.kind(), ErrorKind::TopicRecreated);
+    }
+}
+
+#[tokio::test]
 async fn a_topic_that_is_deleted_while_it_is_read_is_reported_as_gone_and_then_as_new() {
     let bed = Bed::start().await;
     let partition = partition_with(&bed, "a").await;

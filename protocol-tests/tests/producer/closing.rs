@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use kafka_txn::testing::{Api, Cluster, Fault};
-use kafka_txn::{Client, DeliveryError, ErrorKind, Record, Undelivered};
+use kafka_txn::{Client, DeliveryError, ErrorCode, ErrorKind, ProducerConfig, Record, Undelivered};
 use protocol_tests::bed::{Bed, eventually, soon};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -68,8 +68,23 @@ async fn close_reports_exactly_the_failures_that_nobody_saw() {
     for _ in 0..2 {
         assert!(matches!(peeked.try_result(), Some(Err(DeliveryError::Unknown(_)))));
     }
-    assert_eq!(counts(producer.close().await), (3, 2));
-    assert_eq!(counts(producer.close().await), (0, 0));
+    let clone = producer.clone();
+    let (first, second) = tokio::join!(producer.close(), clone.close());
+    assert_eq!([first, second, producer.close().await].map(counts), [(3, 2); 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_discard_cuts_a_close_short() {
+    let sim = Sim::start(1).await;
+    let Sender { producer, topic, .. } = sim.sender(1, ProducerConfig::new()).await;
+    producer.send(&topic, to(0)).await.unwrap().await.unwrap();
+    sim.faults.on(Api::Produce).inject(Fault::error(ErrorCode::NOT_ENOUGH_REPLICAS));
+    producer.send(&topic, to(0)).await.unwrap();
+    timeout(5 * SECOND, producer.close()).await.unwrap_err();
+    producer.discard_queued().await;
+    let undelivered = producer.close().await.unwrap_err();
+    assert_eq!((undelivered.not_written(), undelivered.first().cause().kind()), (1, ErrorKind::Cancelled));
+    soon(producer.discard_queued()).await;
 }
 
 #[tokio::test(start_paused = true)]

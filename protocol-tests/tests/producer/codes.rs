@@ -139,7 +139,7 @@ async fn a_fatal_answer_fails_what_is_queued_and_stops_the_producer() {
         (90, ErrorKind::Fenced),
         (48, ErrorKind::Broker),
         (120, ErrorKind::Broker),
-        (49, ErrorKind::Broker),
+        (49, ErrorKind::ProducerExpired),
         (31, ErrorKind::Authorization),
         (53, ErrorKind::Authorization),
         (35, ErrorKind::Unsupported),

@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use kafka_txn::testing::{Api, Fault};
-use kafka_txn::{ErrorKind, Header, Isolation, ProducerConfig, Record, TimestampType};
+use kafka_txn::{
+    Compression, DeliveryError, ErrorKind, Header, Isolation, ProducerConfig, Record, TimestampType,
+};
 use protocol_tests::bed::{Bed, soon};
 use tokio::time::sleep;
 
@@ -99,6 +101,40 @@ async fn a_record_that_the_broker_finds_invalid_fails_with_the_reason() {
     assert_error(failure.cause(), ErrorKind::InvalidRecord, "key");
     soon(producer.send(&topic, Record::new("keyed").key("k")).await.unwrap()).await.unwrap();
     assert_eq!(bed.committed(&topic).await, ["keyed"]);
+}
+
+#[tokio::test]
+async fn invalid_records_fail_alone_and_their_neighbours_are_written_in_order() {
+    let bed = Bed::start().await;
+    let settings = [("cleanup.policy", "compact"), ("message.timestamp.before.max.ms", "3600000")];
+    for compression in [Compression::None, Compression::Lz4] {
+        let topic = bed.topic_with(1, &settings).await;
+        let config = ProducerConfig::new().linger(Duration::from_secs(20)).compression(compression);
+        let producer = bed.client().await.producer(config).await.unwrap();
+        let values: Vec<_> = (0..12).map(|number| number.to_string()).collect();
+        let mut deliveries = Vec::new();
+        for (number, value) in values.iter().enumerate() {
+            let record = match number {
+                0 | 5 | 6 => Record::new(value),
+                11 => Record::new(value).key(value).timestamp(LONG_AGO),
+                _ => Record::new(value).key(value),
+            };
+            deliveries.push(producer.send(&topic, record).await.unwrap());
+        }
+        soon(producer.flush()).await;
+        let mut offsets = Vec::new();
+        for (number, delivery) in deliveries.into_iter().enumerate() {
+            match delivery.await {
+                Ok(receipt) => offsets.push(receipt.offset().unwrap()),
+                Err(DeliveryError::NotWritten(cause)) if [0, 5, 6, 11].contains(&number) => {
+                    assert_eq!(cause.kind(), ErrorKind::InvalidRecord)
+                }
+                Err(other) => panic!("record {number}: {other}"),
+            }
+        }
+        assert_eq!(offsets, Vec::from_iter(0..8));
+        assert_eq!(bed.committed(&topic).await, ["1", "2", "3", "4", "7", "8", "9", "10"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -235,7 +235,7 @@ async fn a_pipeline_that_creates_its_changelog() {
 async fn a_pipeline_whose_changelog_exists() {
     let admin = Node::attach().await.admin;
     needs(STATE, async |client, name| {
-        let changelog = NewTopic::new(&format!("{name}-{name}-changelog")).partitions(1);
+        let changelog = NewTopic::new(format!("{name}-{name}-changelog")).partitions(1);
         admin.create_topic(changelog.config("cleanup.policy", "compact")).await.unwrap();
         count(client, name).await
     })

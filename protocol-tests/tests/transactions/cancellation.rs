@@ -146,7 +146,7 @@ async fn a_dropped_settle_keeps_the_failure_for_the_next() {
         drop(transaction.commit());
         let reported = drop_after(polls, producer.settle()).await.map(aborted).is_some();
         if !reported {
-            assert_eq!(producer.begin().await.unwrap_err().kind(), ErrorKind::InvalidState);
+            assert_eq!(producer.begin().await.unwrap_err().kind(), ErrorKind::Unsettled);
             aborted(producer.settle().await);
         }
         rig.assert_goes_on(&mut producer, &[]).await;

@@ -132,6 +132,7 @@ async fn a_forgotten_id_is_not_taken_again_by_itself() {
         sim.cluster.forget_transactional_id(ID).unwrap();
         let cause = fatal(sim.commit_around(&mut producer, async |_| {}).await);
         assert_eq!(cause.code(), Some(ErrorCode::INVALID_PRODUCER_ID_MAPPING));
+        assert_eq!([cause.kind(), producer.failed().await.kind()], [ErrorKind::ProducerExpired; 2]);
         assert_finished(&mut producer).await;
         assert_eq!(sim.exchanges(Api::InitProducerId).len(), 1);
     }

@@ -1,7 +1,9 @@
 //! A commit that may have landed is never reported as anything but committed or unknown.
 
-use kafka_txn::ErrorKind;
+use std::time::Duration;
+
 use kafka_txn::testing::{Api, Fault};
+use kafka_txn::{ErrorCode, ErrorKind, Record};
 
 use crate::rig::{Rig, aborted, assert_finished, impatient, on_each_version, settled, unknown};
 
@@ -86,12 +88,29 @@ async fn nothing_begins_until_a_commit_into_a_blackhole_is_settled() {
         rig.faults.heal_all();
         assert_eq!(rig.visible().await, ["doubted"], "the producer keeps asking by itself");
         let refusal = producer.begin().await.unwrap_err();
-        assert_eq!(refusal.kind(), ErrorKind::InvalidState);
+        assert_eq!(refusal.kind(), ErrorKind::Unsettled);
         assert!(refusal.to_string().contains("settle"), "{refusal}");
 
         settled(&mut producer).await.unwrap();
         assert_no_abort_was_sent(&rig);
         rig.assert_goes_on(&mut producer, &["doubted"]).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_commit_that_waits_in_vain_for_its_records_names_what_held_them_up() {
+    on_each_version(async |rig| {
+        let mut producer = rig.producer_with(impatient().delivery_timeout(Duration::from_secs(600))).await;
+        let transaction = rig.begin_with(&mut producer, "written").await;
+        rig.faults.on(Api::Produce).inject(Fault::error(ErrorCode::NOT_ENOUGH_REPLICAS));
+        transaction.send(&rig.topic, Record::new("held up")).await.unwrap();
+        let cause = aborted(transaction.commit().await);
+        assert_eq!(
+            (cause.kind(), cause.code()),
+            (ErrorKind::TimedOut, Some(ErrorCode::NOT_ENOUGH_REPLICAS)),
+            "{cause}"
+        );
     })
     .await;
 }
@@ -137,7 +156,7 @@ async fn a_failed_commit_that_nobody_saw_blocks_begin_until_it_is_settled() {
         rig.faults.on(Api::EndTxn).once().inject(Fault::error(120));
         drop(rig.begin_with(&mut producer, "refused").await.commit());
         for _ in 0..2 {
-            assert_eq!(producer.begin().await.unwrap_err().kind(), ErrorKind::InvalidState);
+            assert_eq!(producer.begin().await.unwrap_err().kind(), ErrorKind::Unsettled);
         }
         aborted(producer.settle().await);
         rig.assert_goes_on(&mut producer, &[]).await;

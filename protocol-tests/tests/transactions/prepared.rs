@@ -177,7 +177,7 @@ async fn an_unanswered_second_phase_is_unknown_and_never_becomes_an_abort() {
         let refusal = rig.faults.on(Api::EndTxn).commits().inject(Fault::error(51));
         let result = producer.prepared().unwrap().commit().await;
         assert!(matches!(&result, Err(PreparedCommitError::Unknown(it)) if it.is_retriable()), "{result:?}");
-        assert_eq!(producer.begin().await.unwrap_err().kind(), ErrorKind::InvalidState);
+        assert_eq!(producer.begin().await.unwrap_err().kind(), ErrorKind::Unsettled);
         refusal.remove();
         settled(&mut producer).await.unwrap();
         rig.assert_goes_on(&mut producer, &["kept"]).await;

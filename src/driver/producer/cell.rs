@@ -156,12 +156,12 @@ impl Unreported {
             .for_each(|it| it.add_to(&mut self.tally));
     }
 
-    pub(crate) fn take(&mut self) -> Option<Undelivered> {
+    pub(crate) fn total(&mut self) -> Option<Undelivered> {
         std::mem::take(&mut self.scopes)
             .into_values()
             .flatten()
             .for_each(|failures| failures.add_to(&mut self.tally));
         self.held.drain(..).for_each(|cell| cell.tally_unreported(&mut self.tally));
-        self.tally.take()
+        self.tally.clone()
     }
 }

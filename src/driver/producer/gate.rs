@@ -63,6 +63,8 @@ struct Inner {
     driver: Option<Waker>,
     /// False while the driver's timer is already set for an older batch's linger.
     wake_on_open: bool,
+    /// The driver has ended, and collects nothing more.
+    is_deserted: bool,
 }
 
 #[derive(Debug)]
@@ -86,6 +88,7 @@ impl Gate {
             inbox: Vec::new(),
             driver: None,
             wake_on_open: true,
+            is_deserted: false,
         });
         Self { inner, open_turn: AtomicU64::new(if transactional { NO_TURN } else { 0 }) }
     }
@@ -128,6 +131,14 @@ impl Gate {
     pub(super) fn post(&self, turn: Option<Turn>, message: Message) -> Result<(), Error> {
         post(turn.map_or_else(|| self.unless_closed(), |turn| self.enter(turn))?, message);
         Ok(())
+    }
+
+    /// Gets through a closed gate too, for as long as there is a driver to answer.
+    pub(super) fn discard(&self, reply: oneshot::Sender<()>) {
+        let inner = lock(&self.inner);
+        if !inner.is_deserted {
+            post(inner, Message::Discard(reply));
+        }
     }
 
     /// A sender that tries again and again, and never lets the driver run, asks only once.
@@ -218,6 +229,13 @@ impl Gate {
         let mut inner = lock(&self.inner);
         mem::swap(&mut inner.inbox, messages);
         inner.hurry_below
+    }
+
+    /// The driver's last collection.
+    pub(super) fn desert(&self) -> Vec<Message> {
+        let mut inner = lock(&self.inner);
+        inner.is_deserted = true;
+        mem::take(&mut inner.inbox)
     }
 
     /// Returns false if something came since the driver collected with that `hurry_below`.

@@ -149,10 +149,9 @@ impl Shared {
         self.wait_for(move |published| (published.resolved_below >= next || published.exited).then_some(()))
     }
 
-    /// A producer that is closed discards nothing.
     pub(crate) fn discard(&self) -> impl Future<Output = ()> + use<> {
         let (reply, replied) = oneshot::channel();
-        let _ = self.gate.post(None, Message::Discard(reply));
+        self.gate.discard(reply);
         async { _ = replied.await }
     }
 

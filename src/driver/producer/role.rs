@@ -168,9 +168,7 @@ impl ProducerRole {
         let lingering = self.windows.drive(tick, router, self.issuer.authority(), &mut seal);
         match &mut self.issuer {
             Issuer::SelfIssued(identity) => identity.drive(tick, router),
-            Issuer::Transactional(transactions) => {
-                transactions.drive(tick, router, self.windows.is_drained())
-            }
+            Issuer::Transactional(transactions) => transactions.drive(tick, router, &self.windows),
         }
         if !doomed && self.issuer.doom().is_some() {
             tick.again();
@@ -318,9 +316,7 @@ impl Drop for ProducerRole {
         self.shared.gate.close(cause.clone());
         let mut unpacked: Vec<_> =
             self.topics.all_slots().iter().filter_map(|slot| lock(&slot.state).seal()).collect();
-        let mut messages = Vec::new();
-        self.shared.gate.collect(&mut messages);
-        for message in messages {
+        for message in self.shared.gate.desert() {
             match message {
                 Message::Opened { cell, .. } => self.ledger.opened(cell),
                 Message::Sealed { batch, .. } => unpacked.push(batch),

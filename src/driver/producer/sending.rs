@@ -220,7 +220,12 @@ impl Shared {
                     "the producer's buffer of {} bytes stayed full for {limit:?}",
                     self.settings.buffer_bytes
                 );
-                Err(Error::timed_out(what, None))
+                let full = Error::timed_out(what, None);
+                Err(match self.settings.keeps_records {
+                    true => full
+                        .advised("with `keep_records`, a record takes room until its `Delivery` is dropped"),
+                    false => full,
+                })
             }
         }
     }

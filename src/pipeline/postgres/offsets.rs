@@ -9,8 +9,8 @@ use super::Table;
 use super::connection::{Connection, begin};
 use crate::pipeline::error::ProcessError;
 use crate::pipeline::outputs::Outputs;
-use crate::pipeline::sink::{Advance, StoredOffset, TransactionalStore};
-use crate::types::{Position, TopicPartition};
+use crate::pipeline::sink::{Advance, TransactionalStore};
+use crate::types::{Position, StoredOffset, TopicPartition};
 
 const FORMAT: i16 = 1;
 /// A row without an offset is there only to be locked.

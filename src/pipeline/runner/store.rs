@@ -11,9 +11,9 @@ use crate::pipeline::error::{PipelineError, ProcessError};
 use crate::pipeline::lanes::Lanes;
 use crate::pipeline::patience::pause_after;
 use crate::pipeline::processor::Step;
-use crate::pipeline::sink::{Advance, StoredOffset};
+use crate::pipeline::sink::Advance;
 use crate::pipeline::worker::Shift;
-use crate::types::{Position, TopicPartition};
+use crate::types::{Position, StoredOffset, TopicPartition};
 
 impl<S: Step, M: FnMut(&TopicPartition) -> S, W: Future<Output = Shift<S>>> Runner<S, M, W> {
     /// Takes in what the store said to a commit.

@@ -57,6 +57,7 @@ impl From<Start> for Place {
             Start::End => Self::End,
             Start::Offset(offset) => Self::at(Position::new(offset)),
             Start::Position(position) => Self::at(position),
+            Start::Stored(stored) => Self::at(stored.position()),
             Start::Timestamp(time) => Self::Time { time, end: None },
         }
     }

@@ -25,8 +25,8 @@ use crate::batch::RawBatch;
 use crate::config::ConsumerConfig;
 use crate::error::{Error, ErrorKind};
 use crate::lean::{Inserted, VecMap};
-use crate::stats::ConsumerStats;
-use crate::types::{BrokerId, Position, Start, TopicPartition, Watermarks};
+use crate::stats::{ConsumerStats, ReadStats};
+use crate::types::{BrokerId, Position, Start, StoredOffset, TopicPartition, Watermarks};
 
 #[derive(Debug)]
 pub(crate) struct Fetcher {
@@ -47,6 +47,8 @@ pub(crate) struct Fetcher {
     /// A partition or the budget is full, so taking a batch may allow a fetch.
     backed_up: bool,
     assignment_shrank: bool,
+    /// The sum over the partitions that are no longer assigned.
+    unassigned: ReadStats,
 }
 
 /// A batch that has left the fetcher, whose position is now past it.
@@ -73,17 +75,22 @@ impl Fetcher {
             active_at: None,
             backed_up: false,
             assignment_shrank: false,
+            unassigned: ReadStats::default(),
         }
     }
 
     pub(crate) fn assign(&mut self, partition: TopicPartition, start: Start) {
         self.unassign(&partition);
-        self.cursors.insert(partition, Cursor::new(start.into()));
+        let mut cursor = Cursor::new(start.into());
+        cursor.topic_id = start.topic_id();
+        self.cursors.insert(partition, cursor);
         self.active_at = None;
     }
 
     pub(crate) fn unassign(&mut self, partition: &TopicPartition) {
-        if self.cursors.remove(partition).is_some() {
+        if let Some(ReadStats { records, bytes, .. }) = self.cursors.remove(partition).map(|it| it.stats()) {
+            self.unassigned.records += records;
+            self.unassigned.bytes += bytes;
             self.line.retain(|other| other != partition);
             self.assignment_shrank = true;
         }
@@ -98,7 +105,7 @@ impl Fetcher {
             cursor.move_to(start.into());
             cursor.guard.forget_what_lies_ahead();
             cursor.retry.succeeded();
-            (cursor.topic_id, cursor.resting) = (None, false);
+            (cursor.topic_id, cursor.resting) = (start.topic_id(), false);
         })
     }
 
@@ -150,20 +157,32 @@ impl Fetcher {
         self.cursors.get(partition)?.position()
     }
 
+    /// `begun` is the position in the batch that was taken last, if part of that is unread.
+    pub(crate) fn stored_offset(
+        &self,
+        partition: &TopicPartition,
+        begun: Option<Position>,
+    ) -> Option<StoredOffset> {
+        let cursor = self.cursors.get(partition)?;
+        let topic_id = if begun.is_some() { cursor.taken_from } else { cursor.topic_id };
+        Some(StoredOffset::new(begun.or(cursor.position())?, topic_id.map(Into::into)))
+    }
+
     pub(crate) fn watermarks(&self, partition: &TopicPartition) -> Option<Watermarks> {
         self.cursors.get(partition)?.watermarks
     }
 
     /// The brokers and the lag are left to the caller.
     pub(crate) fn stats(&self) -> ConsumerStats {
+        let partitions: BTreeMap<_, _> =
+            self.cursors.iter().map(|(partition, cursor)| (partition.clone(), cursor.stats())).inserted();
+        let all = || partitions.values().chain([&self.unassigned]);
         ConsumerStats {
+            records: all().map(|it| it.records).sum(),
+            bytes: all().map(|it| it.bytes).sum(),
             buffered_bytes: self.buffered.load(Ordering::Relaxed),
             brokers: BTreeMap::new(),
-            partitions: self
-                .cursors
-                .iter()
-                .map(|(partition, cursor)| (partition.clone(), cursor.stats()))
-                .inserted(),
+            partitions,
         }
     }
 

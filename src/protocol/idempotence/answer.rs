@@ -93,7 +93,19 @@ impl Window {
                 }
             }
             Verdict::Damaged if stamped.times_damaged < TRIES_WHEN_DAMAGED => stamped.times_damaged += 1,
-            Verdict::TooLarge if stamped.batch.count() > 1 => self.split(slot, index, out),
+            Verdict::TooLarge if stamped.batch.count() > 1 => {
+                out.events.push_back(Event::TooLarge { slot, plain_bytes: stamped.batch.plain_bytes() });
+                self.split(index, out);
+            }
+            // The blameless records may be other senders'. A transaction would fail without the rest anyway.
+            Verdict::Refused { maybe_written: false }
+                if !self.transactional
+                    && reply.is_some_and(|it| {
+                        (1..stamped.batch.count() as usize).contains(&it.blamed_records)
+                    }) =>
+            {
+                self.split(index, out)
+            }
             Verdict::OutOfOrder | Verdict::Forgotten => {
                 // If retention took all our records, the broker had every right to forget us.
                 let outlived = reply
@@ -202,11 +214,9 @@ impl Window {
         }
     }
 
-    fn split(&mut self, slot: usize, index: usize, out: &mut Outside<'_>) {
+    fn split(&mut self, index: usize, out: &mut Outside<'_>) {
         match self.stamped[index].split(self.transactional) {
             Ok([first, second]) => {
-                let plain_bytes = self.stamped[index].batch.plain_bytes();
-                out.events.push_back(Event::TooLarge { slot, plain_bytes });
                 self.stamped[index] = second;
                 self.stamped.insert(index, first);
             }

@@ -142,6 +142,11 @@ impl Windows {
         self.active.is_empty()
     }
 
+    /// The latest failure of a partition that is held up by one.
+    pub(crate) fn last_error(&self) -> Option<&Error> {
+        self.active.iter().find_map(|slot| self.windows.get(slot)?.retry.last_error())
+    }
+
     pub(crate) fn next_event(&mut self) -> Option<Event> {
         self.events.pop_front()
     }

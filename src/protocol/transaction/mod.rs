@@ -23,7 +23,7 @@ use marker_wait::MarkerWait;
 use state::{Ending, Open, Purpose, QueuedOffsets, Started, State};
 pub(crate) use state::{Outcome, Promise, Status};
 
-use super::idempotence::{Authority, Incident};
+use super::idempotence::{Authority, Incident, Windows};
 use super::offsets::Offsets;
 use super::routing::{Router, Target};
 use super::{Retry, Tick};
@@ -199,13 +199,12 @@ impl Transactions {
         self.enter(State::Fatal(error.clone()));
     }
 
-    /// `drained` says that every batch is resolved and no Produce request is in flight.
-    pub(crate) fn drive(&mut self, tick: &mut Tick, router: &mut Router, drained: bool) {
+    pub(crate) fn drive(&mut self, tick: &mut Tick, router: &mut Router, windows: &Windows) {
         if let State::Open(open) = &mut self.state {
             open.watch_topics(|name| router.topology.topic(name)?.id);
         }
-        self.check_deadlines(tick, router);
-        self.leave_open(tick, drained);
+        self.check_deadlines(tick, router, windows);
+        self.leave_open(tick, windows.is_drained());
         self.leave_spent(router);
         if !self.awaiting_reply
             && self.retry.is_due(tick)
@@ -219,11 +218,13 @@ impl Transactions {
         }
     }
 
-    fn check_deadlines(&mut self, tick: &mut Tick, router: &Router) {
+    fn check_deadlines(&mut self, tick: &mut Tick, router: &Router, windows: &Windows) {
         let (block, delivery) = (self.timeouts.block, self.timeouts.delivery);
         let last_error = self.retry.last_error();
-        let late =
-            || Error::timed_out(format_args!("the transaction did not end within {block:?}"), last_error);
+        let late = || {
+            let what = format_args!("the transaction did not end within {block:?}");
+            Error::timed_out(what, last_error.or_else(|| windows.last_error()))
+        };
         let overdue = match &mut self.state {
             State::Open(open) => {
                 let offsets_late =

@@ -49,6 +49,26 @@ fn invalid(message: &str) -> Refusal {
     Refusal::new(ResponseError::InvalidRecord, message)
 }
 
+/// Blames every record that the topic does not take. One bad timestamp decides the code.
+fn check_each(records: &[RecordInfo], config: &TopicConfig, now_ms: i64) -> Result<(), Refusal> {
+    let allowed = now_ms.saturating_sub(config.timestamp_before_max_ms)
+        ..=now_ms.saturating_add(config.timestamp_after_max_ms);
+    let lacks_key = |record: &RecordInfo| config.compact && !record.has_key;
+    let is_stray = |record: &RecordInfo| {
+        !config.log_append_time && record.timestamp != NO_TIMESTAMP && !allowed.contains(&record.timestamp)
+    };
+    let refusal = match records.iter().find(|record| !lacks_key(record) && is_stray(record)) {
+        Some(RecordInfo { timestamp, .. }) => {
+            let message = format!("timestamp {timestamp} is outside the topic's range {allowed:?}");
+            Refusal::new(ResponseError::InvalidTimestamp, message)
+        }
+        None if records.iter().any(lacks_key) => invalid("a compacted topic takes no record without a key"),
+        None => return Ok(()),
+    };
+    let blamed = (0..).zip(records).filter(|(_, record)| lacks_key(record) || is_stray(record));
+    Err(Refusal { records: blamed.map(|(position, _)| position).collect(), ..refusal })
+}
+
 /// The size of the batch that `bytes` starts with, if all of it is there.
 fn whole_batch_size(bytes: &[u8]) -> Result<Option<usize>, Refusal> {
     let Some(length) = bytes.get(LENGTH..).and_then(<[u8]>::first_chunk) else { return Ok(None) };
@@ -124,23 +144,13 @@ impl Batch {
             return Err(invalid("the sequence of a batch with a producer id must not be negative"));
         }
         let records = self.records()?;
-        if config.compact && records.iter().any(|record| !record.has_key) {
-            return Err(invalid("a compacted topic takes no record without a key"));
-        }
+        check_each(&records, config, now_ms)?;
         if self.has(LOG_APPEND_TIME) && config.log_append_time {
             return Err(Refusal::new(ResponseError::InvalidTimestamp, "only a broker may set LogAppendTime"));
         }
-        let allowed = now_ms.saturating_sub(config.timestamp_before_max_ms)
-            ..=now_ms.saturating_add(config.timestamp_after_max_ms);
-        let timestamps = || records.iter().map(|record| record.timestamp);
-        if !config.log_append_time
-            && let Some(stray) = timestamps().find(|time| *time != NO_TIMESTAMP && !allowed.contains(time))
-        {
-            let message = format!("timestamp {stray} is outside the topic's range {allowed:?}");
-            return Err(Refusal::new(ResponseError::InvalidTimestamp, message));
-        }
+        let timestamps = records.iter().map(|record| record.timestamp);
         let max_timestamp =
-            if config.log_append_time { now_ms } else { timestamps().fold(NO_TIMESTAMP, i64::max) };
+            if config.log_append_time { now_ms } else { timestamps.fold(NO_TIMESTAMP, i64::max) };
         if !config.log_append_time && !self.has(LOG_APPEND_TIME) && max_timestamp == self.max_timestamp() {
             return Ok(self.clone());
         }

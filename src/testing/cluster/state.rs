@@ -119,16 +119,18 @@ pub(super) fn millis(duration: Duration) -> i64 {
 pub(super) struct Refusal {
     pub error: ResponseError,
     pub message: Option<String>,
+    /// The positions of the batch's records that are at fault.
+    pub records: Vec<i32>,
 }
 
 impl Refusal {
     pub(super) fn new(error: ResponseError, message: impl Into<String>) -> Self {
-        Self { error, message: Some(message.into()) }
+        Self { message: Some(message.into()), ..error.into() }
     }
 }
 
 impl From<ResponseError> for Refusal {
     fn from(error: ResponseError) -> Self {
-        Self { error, message: None }
+        Self { error, message: None, records: Vec::new() }
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct ProduceBatch {
 pub(crate) struct Produced {
     pub(crate) error: ErrorCode,
     pub(crate) explanation: Option<String>,
+    /// How many of the batch's records the refusal blames (KIP-467).
+    pub(crate) blamed_records: usize,
     pub(crate) base_offset: Option<i64>,
     pub(crate) log_append_time: Option<i64>,
     pub(crate) log_start_offset: i64,
@@ -125,6 +127,7 @@ fn produced(answer: &PartitionProduceResponse) -> Produced {
     Produced {
         error: code(answer.error_code),
         explanation: about_record.or(answer.error_message.as_ref()).map(|text| text.to_string()),
+        blamed_records: answer.record_errors.len(),
         base_offset: Some(answer.base_offset).filter(|offset| possible_offsets.contains(offset)),
         log_append_time: Some(answer.log_append_time_ms).filter(|&time| time >= 0),
         log_start_offset: answer.log_start_offset,

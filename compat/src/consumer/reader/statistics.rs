@@ -6,7 +6,8 @@ use crate::statistics::{NO_OFFSET, Statistics};
 
 impl Reader {
     pub(in crate::consumer) fn contribute(&mut self, report: &mut Statistics) {
-        let fetched = self.fetcher.stats().partitions;
+        let fetched = self.fetcher.stats();
+        (report.rxmsgs, report.rxmsg_bytes) = (fetched.records as i64, fetched.bytes as i64);
         for (_, it) in &mut self.partitions {
             let next = self.fetcher.known_position(&it.key);
             it.catch_up(next, self.stores_offsets);
@@ -37,12 +38,10 @@ impl Reader {
                 };
                 (partition.consumer_lag, partition.consumer_lag_stored) = (lag(committed), lag(stored));
             }
-            let Some(stats) = fetched.get(&it.key) else { continue };
+            let Some(stats) = fetched.partitions.get(&it.key) else { continue };
             (partition.rxmsgs, partition.msgs, partition.rxbytes) =
                 (stats.records, stats.records, stats.bytes);
             partition.broker = stats.follower.unwrap_or(-1);
-            report.rxmsgs += stats.records as i64;
-            report.rxmsg_bytes += stats.bytes as i64;
         }
         let queued = self.split.values().chain([&self.main]).flat_map(|queue| &queue.items);
         for item in queued.chain(self.partitions.iter().flat_map(|(_, it)| &it.held)) {

@@ -94,8 +94,8 @@ const CORE: &[Bug] = &[
     Bug {
         name: "end-before-the-writes-drain",
         file: TRANSACTION,
-        right: "self.leave_open(tick, drained);",
-        wrong: "self.leave_open(tick, drained || BUG);",
+        right: "self.leave_open(tick, windows.is_drained());",
+        wrong: "self.leave_open(tick, windows.is_drained() || BUG);",
     },
     Bug {
         name: "new-epoch-is-not-adopted",

@@ -4,7 +4,7 @@ use std::io;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{
-    LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
@@ -173,7 +173,9 @@ fn append(
 }
 
 fn refused(refusal: Refusal) -> PartitionProduceResponse {
+    let blame = |&position| BatchIndexAndErrorMessage::default().with_batch_index(position);
     PartitionProduceResponse::default()
+        .with_record_errors(refusal.records.iter().map(blame).collect())
         .with_error_code(refusal.error.code())
         .with_error_message(refusal.message.map(Into::into))
         .with_base_offset(-1)
