@@ -17,6 +17,7 @@ pub struct CheckpointConfig {
     pub(super) incarnation: u64,
     pub(super) workers: u32,
     pub(super) max_pending: usize,
+    pub(super) allows_replay: bool,
     pub(super) producer: ProducerConfig,
 }
 
@@ -25,7 +26,7 @@ impl CheckpointConfig {
     /// job's starts: the engine durably raises it by one before it reads its checkpoint.
     pub fn new(name: impl Into<String>, incarnation: u64) -> Self {
         let producer = ProducerConfig::new().transaction_timeout(TRANSACTION_TIMEOUT).max_block(MAX_BLOCK);
-        Self { name: name.into(), incarnation, workers: 1, max_pending: 4, producer }
+        Self { name: name.into(), incarnation, workers: 1, max_pending: 4, allows_replay: false, producer }
     }
 
     /// The number of parallel sinks. It may differ from one incarnation to the next. Default: 1.
@@ -37,6 +38,12 @@ impl CheckpointConfig {
     /// producers, and one more. Default: 4.
     pub fn max_pending(self, checkpoints: usize) -> Self {
         Self { max_pending: checkpoints, ..self }
+    }
+
+    /// Whether recovery goes on when it finds committed output that is newer than its checkpoint. The job will write that
+    /// output again. Set it for one start, to go back on purpose or to accept a loss. Default: no.
+    pub fn allow_replay(self, allow: bool) -> Self {
+        Self { allows_replay: allow, ..self }
     }
 
     /// Changes the settings of the producers. They start with a transaction timeout of 15 minutes, and a

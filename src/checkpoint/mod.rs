@@ -1,6 +1,7 @@
 //! A sink for engines that keep checkpoints of their own. It is built on the handles that users have.
 
 mod config;
+mod leftovers;
 mod pool;
 mod recovery;
 mod snapshot;
@@ -51,7 +52,7 @@ pub struct CheckpointSink {
     open: Option<(Lease, OwnedTransaction)>,
     /// Oldest first.
     pending: VecDeque<Pending>,
-    /// The latest checkpoint that was prepared.
+    /// The latest checkpoint that was prepared, or else the one that was restored.
     latest: Option<u64>,
     /// Set during each call, and cleared only by its success.
     failure: Option<CheckpointError>,
@@ -100,7 +101,14 @@ impl From<PreparedCommitError> for CheckpointError {
 impl CheckpointSink {
     /// The sink of a worker in another process than the one that called [`recover`](Self::recover). That call must
     /// have succeeded for this incarnation, and only one sink of each worker may ever write in it.
-    pub fn after_recovery(client: &Client, config: &CheckpointConfig, worker: u32) -> Result<Self, Error> {
+    ///
+    /// `restored` is the number of the checkpoint that it recovered from, if there was one.
+    pub fn after_recovery(
+        client: &Client,
+        config: &CheckpointConfig,
+        worker: u32,
+        restored: Option<u64>,
+    ) -> Result<Self, Error> {
         config.validate()?;
         if worker >= config.workers {
             let why =
@@ -108,7 +116,7 @@ impl CheckpointSink {
             return Err(Error::config(why));
         }
         let pool = Pool::new(client.clone(), config.clone(), worker);
-        Ok(Self { pool, open: None, pending: VecDeque::new(), latest: None, failure: None })
+        Ok(Self { pool, open: None, pending: VecDeque::new(), latest: restored, failure: None })
     }
 
     /// Queues a record for the next checkpoint. If it cannot be written, [`prepare`](Self::prepare) fails.
@@ -128,12 +136,12 @@ impl CheckpointSink {
     }
 
     /// Call it when the barrier of `checkpoint` arrives. It writes everything sent so far, and returns what the
-    /// engine must store with the checkpoint. Numbers must rise, and may have gaps.
+    /// engine must store with the checkpoint. Numbers must rise, from the restored one on, and may have gaps.
     ///
-    /// A checkpoint that is never saved needs no call: its output commits with the next one that is.
+    /// A checkpoint that is never saved needs no call: it stays pending, and its output commits with the next one that is.
     ///
-    /// An error of kind [`InvalidState`](ErrorKind::InvalidState) changes nothing. It comes for a number that does not
-    /// rise, and if [too many](CheckpointConfig::max_pending) checkpoints are pending.
+    /// Two errors change nothing: [`InvalidState`](ErrorKind::InvalidState) for a number that does not rise, and
+    /// [`TooManyPending`](ErrorKind::TooManyPending) at [the limit](CheckpointConfig::max_pending).
     pub async fn prepare(&mut self, checkpoint: u64) -> Result<SinkSnapshot, Error> {
         self.check()?;
         if let Some(latest) = self.latest.filter(|&latest| latest >= checkpoint) {
@@ -141,9 +149,10 @@ impl CheckpointSink {
         }
         if self.open.is_some() && self.pending.len() >= self.pool.config().max_pending {
             let pending = self.pending.len();
-            return Err(refusal(format_args!(
-                "{pending} checkpoints are pending, which is the limit: commit one first"
-            )));
+            let why = format_args!(
+                "{pending} checkpoints are pending, which is the limit: commit a durable one, or recover if none will be"
+            );
+            return Err(Error::new(ErrorKind::TooManyPending, why));
         }
         if let Some((lease, transaction)) = self.open.take() {
             self.failure = Some(interrupted().into());
@@ -159,7 +168,7 @@ impl CheckpointSink {
     /// Call it once `checkpoint` is durable. It commits the output of that one and of all before it. Calls may be left
     /// out, repeated or come late. After `Lost` or `Unknown`, every later call says the same.
     ///
-    /// A number above the latest that was prepared is refused, which changes nothing.
+    /// A number above the latest that was prepared or restored is refused, which changes nothing.
     pub async fn commit(&mut self, checkpoint: u64) -> Result<(), CheckpointError> {
         if let Some(outcome @ (CheckpointError::Lost(_) | CheckpointError::Unknown(_))) = &self.failure {
             return Err(outcome.clone());
@@ -182,6 +191,11 @@ impl CheckpointSink {
         Ok(())
     }
 
+    /// How many checkpoints with output are prepared and not committed.
+    pub fn pending(&self) -> usize {
+        self.pending.len()
+    }
+
     /// Aborts what was sent since the latest [`prepare`](Self::prepare), and waits until the coordinator has confirmed
     /// it. Pending checkpoints stay prepared.
     pub async fn close(self) -> Result<(), Error> {
@@ -192,11 +206,14 @@ impl CheckpointSink {
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.failure.as_ref().map_or(Ok(()), |failure| {
-            Err(failure
+        match &self.failure {
+            None => Ok(()),
+            // To recover now would fence a successor in turn.
+            Some(CheckpointError::Failed(cause)) if cause.kind() == ErrorKind::Fenced => Err(cause.clone()),
+            Some(failure) => Err(failure
                 .cause()
-                .caused(ErrorKind::Closed, "the sink has stopped, so recover from the newest checkpoint"))
-        })
+                .caused(ErrorKind::Closed, "the sink has stopped, so recover from the newest checkpoint")),
+        }
     }
 }
 

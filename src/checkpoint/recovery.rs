@@ -1,16 +1,12 @@
 //! Committing what a checkpoint names, and then aborting whatever else earlier incarnations left open.
 
-use std::collections::BTreeSet;
+use futures_util::{StreamExt, stream};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-
-use super::{CheckpointConfig, CheckpointError, CheckpointSink, SinkSnapshot};
+use super::{CheckpointConfig, CheckpointError, CheckpointSink, SinkSnapshot, leftovers};
 use crate::lean::VecMap;
 use crate::{Client, Error, ErrorKind, PreparedCommitError, PreparedToken};
 
-/// How many of the latest incarnations are searched, besides that of the checkpoint.
-const INCARNATIONS_SEARCHED: u64 = 256;
-const AT_ONCE: usize = 16;
+pub(super) const AT_ONCE: usize = 16;
 /// How many failures an error spells out.
 const LISTED: usize = 8;
 
@@ -20,6 +16,9 @@ impl CheckpointSink {
     ///
     /// It commits what they name. Only if all of that is committed does it fence the earlier incarnations and abort the
     /// rest of their output, so that readers need not wait for a timeout.
+    ///
+    /// An older checkpoint is refused if a later one's commit still shows, unless
+    /// [replay is allowed](CheckpointConfig::allow_replay). It does not always show.
     ///
     /// Until a sink has written, it is safe to repeat, and to drop. It needs Kafka 3.0.
     pub async fn recover(
@@ -41,10 +40,10 @@ impl CheckpointSink {
         }
         let tokens: Vec<_> = snapshots.iter().flat_map(|snapshot| &snapshot.tokens).collect();
         commit_all(client, &tokens).await?;
-        let named = tokens.iter().map(|token| token.transactional_id()).collect();
-        Leftovers { client, config, snapshots, named }.abort().await?;
+        leftovers::abort(client, config, snapshots).await?;
+        let restored = snapshots.first().map(|it| it.checkpoint);
         Ok((0..config.workers)
-            .map(|worker| Self::after_recovery(client, config, worker))
+            .map(|worker| Self::after_recovery(client, config, worker, restored))
             .collect::<Result<_, _>>()?)
     }
 }
@@ -87,7 +86,7 @@ pub(super) async fn ensure_newest(client: &Client, config: &CheckpointConfig) ->
     }
 }
 
-async fn exists(client: &Client, id: &str) -> Result<bool, Error> {
+pub(super) async fn exists(client: &Client, id: &str) -> Result<bool, Error> {
     Ok(client.describe_transaction(id).await?.is_some())
 }
 
@@ -111,61 +110,4 @@ async fn commit_all(client: &Client, tokens: &[&PreparedToken]) -> Result<(), Ch
         PreparedCommitError::Lost(_) => CheckpointError::Lost(cause),
         PreparedCommitError::Unknown(_) => CheckpointError::Unknown(cause),
     })
-}
-
-struct Leftovers<'a> {
-    client: &'a Client,
-    config: &'a CheckpointConfig,
-    snapshots: &'a [SinkSnapshot],
-    /// Fencing these would erase what a second recovery from this checkpoint must learn. A zombie cannot use them
-    /// again, since it can never save a checkpoint that leaves them out.
-    named: BTreeSet<&'a str>,
-}
-
-impl Leftovers<'_> {
-    /// The incarnation that saved the checkpoint had dealt with all before it.
-    async fn abort(&self) -> Result<(), Error> {
-        let (ours, saver) = (self.config.incarnation, self.snapshots.first().map(|it| it.incarnation));
-        let oldest = ours.saturating_sub(INCARNATIONS_SEARCHED).max(saver.unwrap_or(0));
-        let incarnations: BTreeSet<_> = saver.into_iter().chain(oldest..ours).collect();
-        all(incarnations.into_iter().map(|incarnation| self.of_incarnation(incarnation)).collect()).await
-    }
-
-    async fn of_incarnation(&self, incarnation: u64) -> Result<(), Error> {
-        let tombstone = self.config.tombstone(incarnation);
-        if !exists(self.client, &tombstone).await? {
-            self.fence(&tombstone).await?;
-        }
-        // An incarnation without a checkpoint may have had any number of workers.
-        let mut workers = self.config.workers.max(self.snapshots.first().map_or(0, |it| it.workers));
-        while exists(self.client, &self.config.id(incarnation, workers, 0)).await? {
-            workers += 1;
-        }
-        all((0..workers).map(|worker| self.of_worker(incarnation, worker)).collect()).await
-    }
-
-    async fn of_worker(&self, incarnation: u64, worker: u32) -> Result<(), Error> {
-        let snapshot = self.snapshots.iter().find(|it| (it.incarnation, it.worker) == (incarnation, worker));
-        let id = |slot| self.config.id(incarnation, worker, slot);
-        for &slot in snapshot.map_or(&[][..], |it| &it.live) {
-            if !self.named.contains(id(slot).as_str()) {
-                self.fence(&id(slot)).await?;
-            }
-        }
-        for slot in snapshot.map_or(0, |it| it.next_slot)..u64::MAX {
-            if !exists(self.client, &id(slot)).await? {
-                break;
-            }
-            self.fence(&id(slot)).await?;
-        }
-        Ok(())
-    }
-
-    async fn fence(&self, id: &str) -> Result<(), Error> {
-        self.client.transactional_producer(id, self.config.producer.clone()).await.map(drop)
-    }
-}
-
-async fn all(steps: Vec<impl Future<Output = Result<(), Error>>>) -> Result<(), Error> {
-    stream::iter(steps).buffered(AT_ONCE).try_collect().await
 }

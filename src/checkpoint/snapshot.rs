@@ -26,6 +26,21 @@ pub struct SinkSnapshot {
 }
 
 impl SinkSnapshot {
+    /// The job's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The incarnation that took it.
+    pub fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    /// How many workers that incarnation had, and so how many snapshots its checkpoints have.
+    pub fn workers(&self) -> u32 {
+        self.workers
+    }
+
     /// The number of the checkpoint that it was taken for.
     pub fn checkpoint(&self) -> u64 {
         self.checkpoint

@@ -147,7 +147,9 @@ impl<S: Step> Worker<S> {
         let Some(batch) = self.backlog.front().cloned() else { return Ok(()) };
         let mut pace = Pace::new(turn.checkpoint_at);
         let mut rehearsed = match turn.twin.take() {
-            Some(twin) => Some(Box::pin(self.rehearse(twin, &batch, &turn, &mut pace)).await?.into_iter()),
+            Some(twin) => {
+                Some(Box::pin(self.rehearse(twin, &batch, &turn.allowance, &mut pace)).await?.into_iter())
+            }
             None => None,
         };
         let mut records = batch.iter().skip(self.finished);
@@ -196,13 +198,13 @@ impl<S: Step> Worker<S> {
         &mut self,
         mut twin: S,
         batch: &Batch,
-        turn: &Turn<S>,
+        allowance: &Allowance,
         pace: &mut Pace,
     ) -> Result<Vec<Trace>, Interruption> {
         let (outputs, changes) = (self.effects.buffer.mark(), self.effects.state.changes());
         let (mut traces, mut result) = (Vec::new(), Ok(()));
         let mut records = batch.iter().skip(self.finished);
-        while let Some(record) = records.next().filter(|_| turn.allowance.take_one()) {
+        while let Some(record) = records.next().filter(|_| allowance.take_one()) {
             self.at = record.offset();
             self.effects.begin(&record);
             let stepped = twin.step(record, &mut self.effects).await;

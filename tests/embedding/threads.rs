@@ -91,10 +91,24 @@ fn the_futures_of_pipelines() {
 }
 
 #[test]
+fn a_processor_need_not_be_sync() {
+    spawnable(|(pipeline, audit): (Pipeline, Audit)| async move {
+        let mut count = std::cell::Cell::new(0);
+        let process = async move |_: kafka_txn::ConsumedRecord<'_>, _: &mut kafka_txn::Effects| {
+            *count.get_mut() += 1;
+            Ok(())
+        };
+        pipeline.run(process.clone()).await?;
+        audit.run(process).await?;
+        Ok(())
+    });
+}
+
+#[test]
 fn the_futures_of_the_checkpoint_sink() {
     spawnable(|(client, config): (Client, CheckpointConfig)| async move {
         CheckpointSink::recover(&client, &config, &[]).await?;
-        let mut sink = CheckpointSink::after_recovery(&client, &config, 0)?;
+        let mut sink = CheckpointSink::after_recovery(&client, &config, 0, None)?;
         sink.send("t", Record::new("v")).await?;
         let snapshot = sink.prepare(1).await?;
         sink.commit(snapshot.checkpoint()).await?;

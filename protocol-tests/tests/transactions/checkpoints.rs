@@ -135,6 +135,7 @@ async fn a_paused_sink_that_resumes_cannot_hurt_its_successor() {
         for worker in [0, 2] {
             let refused = sinks[worker].send(&rig.topic, Record::new("undead")).await.unwrap_err();
             assert_eq!(refused.kind(), ErrorKind::Fenced);
+            assert_eq!(sinks[worker].prepare(2).await.unwrap_err().kind(), ErrorKind::Fenced);
         }
         assert_eq!(recover(&rig, 0, &[]).await.unwrap_err().cause().kind(), ErrorKind::Fenced);
 
@@ -198,6 +199,39 @@ async fn an_old_checkpoint_cannot_tell_and_ends_nothing_newer() {
 }
 
 #[tokio::test]
+async fn going_back_behind_committed_output_is_refused_until_it_is_allowed() {
+    on_each_version(async |rig| {
+        let mut sink = recover(&rig, 0, &[]).await.unwrap();
+        let old = [sink.prepare(1).await.unwrap()];
+        drop(checkpoint(&rig, &mut sink, 2, "committed").await);
+        sink.commit(2).await.unwrap();
+
+        // A supervisor's restarts must not wear the refusal down.
+        for (incarnation, from) in (1..).zip([&old[..], &old, &[], &[]]) {
+            let error = recover(&rig, incarnation, from).await.unwrap_err();
+            let is_named = |cause: &kafka_txn::Error| cause.to_string().contains("allow_replay");
+            assert!(matches!(&error, CheckpointError::Failed(cause) if is_named(cause)), "{error}");
+        }
+        CheckpointSink::recover(&rig.direct, &config(&rig, 5).allow_replay(true), &old).await.unwrap();
+        recover(&rig, 6, &old).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn numbers_go_on_from_the_restored_checkpoint() {
+    let rig = Rig::on(Bed::start().await).await;
+    let mut first = recover(&rig, 0, &[]).await.unwrap();
+    let saved = [checkpoint(&rig, &mut first, 7, "restored").await];
+    let mut sink = recover(&rig, 1, &saved).await.unwrap();
+    sink.commit(7).await.unwrap();
+    assert_eq!(sink.prepare(7).await.unwrap_err().kind(), ErrorKind::InvalidState);
+    drop(checkpoint(&rig, &mut sink, 8, "next").await);
+    sink.commit(7).await.unwrap();
+    assert_eq!(sink.pending(), 1);
+}
+
+#[tokio::test]
 async fn the_pool_of_ids_is_bounded() {
     on_each_version(async |rig| {
         let mut sink = start(&rig, config(&rig, 0).max_pending(2)).await.0.remove(0);
@@ -206,7 +240,8 @@ async fn the_pool_of_ids_is_bounded() {
         for number in (1..13).step_by(2) {
             drop(checkpoint(&rig, &mut sink, number, "kept").await);
             send(&rig, &mut sink, "kept").await;
-            assert_eq!(sink.prepare(number + 1).await.unwrap_err().kind(), ErrorKind::InvalidState);
+            assert_eq!(sink.prepare(number + 1).await.unwrap_err().kind(), ErrorKind::TooManyPending);
+            assert_eq!(sink.pending(), 2);
             sink.commit(number).await.unwrap();
             used.extend(ids(&sink.prepare(number + 1).await.unwrap()));
         }
@@ -292,7 +327,7 @@ async fn misuse_is_refused_and_changes_nothing() {
         let error = CheckpointSink::recover(&rig.direct, &config, snapshots).await.unwrap_err();
         assert!(matches!(&error, CheckpointError::Failed(it) if it.to_string().contains(cause)), "{error}");
     }
-    CheckpointSink::after_recovery(&rig.direct, &config(&rig, 3), 1).unwrap_err();
+    CheckpointSink::after_recovery(&rig.direct, &config(&rig, 3), 1, None).unwrap_err();
     assert_eq!(sinks[0].prepare(1).await.unwrap_err().kind(), ErrorKind::InvalidState);
     assert_eq!(sinks[0].commit(2).await.unwrap_err().cause().kind(), ErrorKind::InvalidState);
     assert_eq!(rig.read(&rig.topic, Isolation::ReadCommitted).await.len(), 0);
