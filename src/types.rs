@@ -156,7 +156,7 @@ pub enum Start {
     Offset(i64),
     /// At a position from a consumer or a group, which also notices a truncation since.
     Position(Position),
-    /// At a position that was stored, which also notices that the topic is another one now.
+    /// At a position that was stored outside Kafka, which also notices that the topic is another one now.
     Stored(StoredOffset),
     /// At the first record whose timestamp, in milliseconds since the Unix epoch, is at least this. If
     /// there is none, at the end.
@@ -176,10 +176,6 @@ impl From<StoredOffset> for Start {
 }
 
 impl Start {
-    pub(crate) fn topic_id(self) -> Option<TopicId> {
-        if let Self::Stored(stored) = self { TopicId::new(stored.topic_id?) } else { None }
-    }
-
     pub(crate) fn checked(self) -> Result<Self, Error> {
         match self {
             Self::Offset(offset @ ..0) | Self::Position(Position { offset: offset @ ..0, .. }) => {

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::recovery::{AT_ONCE, exists};
 use super::{CheckpointConfig, SinkSnapshot};
-use crate::{Client, Error, TransactionState};
+use crate::{Client, Error, ErrorKind, TransactionState};
 
 /// How many of the latest incarnations are searched, besides that of the checkpoint.
 const INCARNATIONS_SEARCHED: u64 = 256;
@@ -28,10 +28,13 @@ pub(super) async fn abort(
     if let Some(Leftover { id, .. }) =
         found.iter().find(|it| it.shows_later_checkpoint && !config.allows_replay)
     {
-        return Err(Error::config(format_args!(
-            "`{id}` has committed the output of a later checkpoint, which would be written twice: \
+        return Err(Error::new(
+            ErrorKind::StaleCheckpoint,
+            format_args!(
+                "`{id}` has committed the output of a later checkpoint, which would be written twice: \
              recover from the newest, or set `allow_replay`"
-        )));
+            ),
+        ));
     }
     // Fencing these would erase what a second recovery from this checkpoint must learn. A zombie cannot use them
     // again, since it can never save a checkpoint that leaves them out.

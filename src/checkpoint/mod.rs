@@ -37,9 +37,10 @@ use crate::{
 /// let mut sink = CheckpointSink::recover(&client, &config, &snapshots).await?.remove(0);
 ///
 /// sink.send("totals", Record::new("250").key("alice")).await?;
-/// let snapshot = sink.prepare(1).await?;
+/// let checkpoint = snapshots.first().map_or(0, |restored| restored.checkpoint()) + 1;
+/// let snapshot = sink.prepare(checkpoint).await?;
 /// save(incarnation, snapshot.to_string())?;
-/// sink.commit(1).await?;
+/// sink.commit(checkpoint).await?;
 /// # Ok(()) }
 /// ```
 ///
@@ -177,21 +178,21 @@ impl CheckpointSink {
         if self.latest < Some(checkpoint) {
             return Err(refusal(format_args!("checkpoint {checkpoint} was not prepared")).into());
         }
-        while self.pending.front().is_some_and(|oldest| oldest.checkpoint <= checkpoint)
-            && let Some(Pending { lease, mut producer, .. }) = self.pending.pop_front()
-        {
+        while let Some(oldest) = self.pending.front_mut().filter(|oldest| oldest.checkpoint <= checkpoint) {
             self.failure = Some(CheckpointError::Unknown(interrupted()));
-            let prepared = producer.prepared().ok_or_else(interrupted)?;
+            let prepared = oldest.producer.prepared().ok_or_else(interrupted)?;
             let result = prepared.commit().await.map_err(CheckpointError::from);
             self.failure = result.clone().err();
             result?;
-            self.pool.give_back(lease, producer);
+            if let Some(Pending { lease, producer, .. }) = self.pending.pop_front() {
+                self.pool.give_back(lease, producer);
+            }
         }
         self.pool.note_durable(checkpoint);
         Ok(())
     }
 
-    /// How many checkpoints with output are prepared and not committed.
+    /// How many checkpoints with output are prepared and not known to be committed.
     pub fn pending(&self) -> usize {
         self.pending.len()
     }

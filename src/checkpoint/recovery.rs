@@ -17,7 +17,7 @@ impl CheckpointSink {
     /// It commits what they name. Only if all of that is committed does it fence the earlier incarnations and abort the
     /// rest of their output, so that readers need not wait for a timeout.
     ///
-    /// An older checkpoint is refused if a later one's commit still shows, unless
+    /// An older checkpoint is refused as [stale](ErrorKind::StaleCheckpoint) if a later one's commit still shows, unless
     /// [replay is allowed](CheckpointConfig::allow_replay). It does not always show.
     ///
     /// Until a sink has written, it is safe to repeat, and to drop. It needs Kafka 3.0.

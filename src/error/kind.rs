@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Unsettled,
     /// A checkpoint sink has as many checkpoints pending as it may.
     TooManyPending,
+    /// A checkpoint sink was to recover from a checkpoint that is older than its committed output.
+    StaleCheckpoint,
     /// The producer, consumer or client was closed, or its runtime shut down.
     Closed,
     /// The work was given up by its caller: a dropped send, or a record of an aborted transaction.

@@ -93,9 +93,11 @@ impl TransactionalProducer {
         self.shared().stats()
     }
 
-    /// As [`Producer::failed`](crate::Producer::failed), for example once it has learnt that a successor has fenced it.
-    pub async fn failed(&self) -> Error {
-        self.shared().failed().await
+    /// As [`Producer::failed`](crate::Producer::failed), in a future that does not borrow the producer. Only a request
+    /// can show that a successor has fenced it, and an idle producer makes none.
+    pub fn failed(&self) -> impl Future<Output = Error> + Send + use<> {
+        let shared = self.shared().clone();
+        async move { shared.failed().await }
     }
 
     /// The id that it was made with.

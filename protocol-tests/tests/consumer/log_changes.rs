@@ -1,7 +1,10 @@
 //! Leaders move, and logs lose their beginning, their end or everything.
 
 use kafka_txn::testing::{Api, Fault};
-use kafka_txn::{Consumer, ConsumerConfig, ErrorKind, OutOfRange, Position, ProducerConfig, Start};
+use kafka_txn::{
+    Consumer, ConsumerConfig, ErrorKind, OutOfRange, Position, ProducerConfig, Start, StoredOffset,
+    TopicPartition,
+};
 use protocol_tests::bed::{Bed, soon};
 
 use crate::support::*;
@@ -180,6 +183,16 @@ async fn a_stored_offset_goes_on_in_its_topic_and_in_no_other() {
     for mut consumer in [reader(&client, &other, stored.into()), sought] {
         assert_eq!(failure(&mut consumer).await.kind(), ErrorKind::TopicRecreated);
     }
+
+    let stopped = |partition: &TopicPartition, stored: StoredOffset| {
+        let mut consumer = reader(&client, partition, stored.into());
+        consumer.stop_at(partition, Some(1)).unwrap();
+        consumer
+    };
+    assert!(soon(stopped(&partition, stored).recv()).await.unwrap().is_none());
+    assert_eq!(failure(&mut stopped(&other, stored)).await.kind(), ErrorKind::TopicRecreated);
+    let beyond = StoredOffset::new(Position::new(9), stored.topic_id());
+    assert_eq!(failure(&mut stopped(&partition, beyond)).await.kind(), ErrorKind::OffsetOutOfRange);
 }
 
 #[tokio::test]

@@ -137,6 +137,53 @@ async fn invalid_records_fail_alone_and_their_neighbours_are_written_in_order() 
     }
 }
 
+#[tokio::test]
+async fn no_lost_request_or_reply_makes_singling_out_invalid_records_misreport_one() {
+    let bed = Bed::start().await;
+    for (fault, earlier) in [Fault::drop_reply_and_cut(), Fault::drop_request_and_cut()]
+        .into_iter()
+        .flat_map(|fault| (0..8).map(move |earlier| (fault.clone(), earlier)))
+    {
+        println!("{fault} after {earlier} requests");
+        let topic = bed.topic_with(1, &[("cleanup.policy", "compact")]).await;
+        let loss = bed.faults.on(Api::Produce).partition(&topic, 0).skip(earlier).once().inject(fault);
+        let config = ProducerConfig::new().linger(Duration::from_secs(20));
+        let producer = bed.client().await.producer(config).await.unwrap();
+        let mut deliveries = Vec::new();
+        for value in ["a", "b", "C", "d", "e", "f", "G", "h"] {
+            let record = Record::new(value);
+            let record = if value < "a" { record } else { record.key(value) };
+            deliveries.push((value, producer.send(&topic, record).await.unwrap()));
+        }
+        soon(producer.flush()).await;
+        let log = bed.committed(&topic).await;
+        assert!(loss.hits() == 1 && log.is_sorted_by(|a, b| a < b), "{log:?}");
+        for (value, delivery) in deliveries {
+            let is_in_log = log.iter().any(|it| it == value);
+            match delivery.await {
+                Ok(_) => assert!(is_in_log, "{value}"),
+                Err(DeliveryError::NotWritten(_)) => assert!(!is_in_log, "{value}"),
+                Err(DeliveryError::Unknown(_)) => {}
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_large_batch_with_many_invalid_records_fails_whole_and_says_so() {
+    let bed = Bed::start().await;
+    let topic = bed.topic_with(1, &[("cleanup.policy", "compact")]).await;
+    let config = ProducerConfig::new().linger(Duration::from_secs(20));
+    let producer = bed.client().await.producer(config).await.unwrap();
+    for number in 0..100 {
+        let record = Record::new("v");
+        producer.send(&topic, if number % 10 == 1 { record } else { record.key("k") }).await.unwrap();
+    }
+    let undelivered = soon(producer.close()).await.unwrap_err();
+    assert_eq!(undelivered.not_written() + undelivered.unknown(), 100);
+    assert_error(undelivered.first().cause(), ErrorKind::InvalidRecord, "10 of the 100 records");
+}
+
 #[tokio::test(start_paused = true)]
 async fn records_share_a_batch_for_the_linger_time_and_have_no_result_until_its_reply() {
     let sim = Sim::start(1).await;

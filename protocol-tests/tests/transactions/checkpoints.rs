@@ -164,7 +164,7 @@ async fn a_checkpoint_whose_transaction_timed_out_is_lost_every_time() {
         for _ in 0..2 {
             assert!(matches!(sink.commit(1).await, Err(CheckpointError::Lost(_))));
         }
-        assert_eq!(sink.prepare(2).await.unwrap_err().kind(), ErrorKind::Closed);
+        assert_eq!((sink.prepare(2).await.unwrap_err().kind(), sink.pending()), (ErrorKind::Closed, 1));
         for later in 1..=2 {
             assert!(matches!(
                 recover(&rig, incarnation + later, &saved).await,
@@ -209,8 +209,10 @@ async fn going_back_behind_committed_output_is_refused_until_it_is_allowed() {
         // A supervisor's restarts must not wear the refusal down.
         for (incarnation, from) in (1..).zip([&old[..], &old, &[], &[]]) {
             let error = recover(&rig, incarnation, from).await.unwrap_err();
-            let is_named = |cause: &kafka_txn::Error| cause.to_string().contains("allow_replay");
-            assert!(matches!(&error, CheckpointError::Failed(cause) if is_named(cause)), "{error}");
+            assert!(
+                matches!(&error, CheckpointError::Failed(it) if it.kind() == ErrorKind::StaleCheckpoint),
+                "{error}"
+            );
         }
         CheckpointSink::recover(&rig.direct, &config(&rig, 5).allow_replay(true), &old).await.unwrap();
         recover(&rig, 6, &old).await.unwrap();

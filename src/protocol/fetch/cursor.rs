@@ -130,6 +130,8 @@ pub(super) struct Cursor {
     pub(super) paused: bool,
     /// Nothing from this offset on is delivered.
     pub(super) stop: Option<i64>,
+    /// It began at a stored offset that no fetch has borne out yet. A stop must not hide that the log has changed.
+    pub(super) is_unproven: bool,
     /// The topic in which `place` means something.
     pub(super) topic_id: Option<TopicId>,
     /// The topic of the batch that was taken last, which may be given back after a reset.
@@ -160,6 +162,7 @@ impl Cursor {
             replica: Replica::default(),
             paused: false,
             stop: None,
+            is_unproven: false,
             topic_id: None,
             taken_from: None,
             watermarks: None,
@@ -168,6 +171,13 @@ impl Cursor {
             fed_at: 0,
             in_line: false,
         }
+    }
+
+    /// Takes on what `start` says about its topic.
+    pub(super) fn expect(&mut self, start: Start) {
+        let stored = if let Start::Stored(stored) = start { Some(stored) } else { None };
+        self.topic_id = stored.and_then(|it| TopicId::new(it.topic_id()?));
+        self.is_unproven = stored.is_some();
     }
 
     /// The position of the application. With nothing to deliver in between it is the fetch position, so
@@ -212,7 +222,7 @@ impl Cursor {
     }
 
     fn is_past_stop(&self, position: Option<Position>) -> bool {
-        position.zip(self.stop).is_some_and(|(position, stop)| position.offset >= stop)
+        !self.is_unproven && position.zip(self.stop).is_some_and(|(position, stop)| position.offset >= stop)
     }
 
     pub(super) fn is_finished(&self) -> bool {

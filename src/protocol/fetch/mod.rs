@@ -82,7 +82,7 @@ impl Fetcher {
     pub(crate) fn assign(&mut self, partition: TopicPartition, start: Start) {
         self.unassign(&partition);
         let mut cursor = Cursor::new(start.into());
-        cursor.topic_id = start.topic_id();
+        cursor.expect(start);
         self.cursors.insert(partition, cursor);
         self.active_at = None;
     }
@@ -105,7 +105,8 @@ impl Fetcher {
             cursor.move_to(start.into());
             cursor.guard.forget_what_lies_ahead();
             cursor.retry.succeeded();
-            (cursor.topic_id, cursor.resting) = (start.topic_id(), false);
+            cursor.expect(start);
+            cursor.resting = false;
         })
     }
 

@@ -238,6 +238,7 @@ impl Answered<'_> {
             code => return self.refused(code),
         }
         (self.cursor.watermarks, self.cursor.resets) = (Some(watermarks), 0);
+        self.cursor.is_unproven = false;
         let outcomes = (self.config.isolation == Isolation::ReadCommitted)
             .then_some(Outcomes { aborted, last_stable: watermarks.last_stable });
         let absorbed = self.cursor.absorb(records, outcomes, charge);

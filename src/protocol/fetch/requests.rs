@@ -249,6 +249,8 @@ fn route(
         if !cursor.retry.is_due(tick) {
             return None;
         }
+        // A stored id may be newer than the metadata.
+        router.refresh_topic(tick.now(), &partition.topic);
         match config.out_of_range.place() {
             Some(place) => {
                 cursor.move_to(place);

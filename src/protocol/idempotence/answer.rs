@@ -11,6 +11,9 @@ use crate::protocol::routing::Router;
 use crate::wire::{Failure, Produced};
 
 const TRIES_WHEN_DAMAGED: u8 = 3;
+/// Each halving costs round trips. Within either limit, a batch's invalid records are singled out in a few hundred.
+const FEW_BLAMED: usize = 8;
+const FEW_RECORDS: usize = 64;
 
 /// Any answer but acceptance, or none.
 struct Refusal<'a> {
@@ -78,6 +81,7 @@ impl Window {
         out: &mut Outside<'_>,
     ) {
         let stamped = &mut self.stamped[index];
+        let (records, blamed) = (stamped.batch.count() as usize, reply.map_or(0, |it| it.blamed_records));
         match verdict {
             Verdict::Retry { moved, .. } => {
                 if moved {
@@ -93,18 +97,21 @@ impl Window {
                 }
             }
             Verdict::Damaged if stamped.times_damaged < TRIES_WHEN_DAMAGED => stamped.times_damaged += 1,
-            Verdict::TooLarge if stamped.batch.count() > 1 => {
+            Verdict::TooLarge if records > 1 => {
                 out.events.push_back(Event::TooLarge { slot, plain_bytes: stamped.batch.plain_bytes() });
                 self.split(index, out);
             }
-            // The blameless records may be other senders'. A transaction would fail without the rest anyway.
-            Verdict::Refused { maybe_written: false }
-                if !self.transactional
-                    && reply.is_some_and(|it| {
-                        (1..stamped.batch.count() as usize).contains(&it.blamed_records)
-                    }) =>
-            {
-                self.split(index, out)
+            Verdict::Refused { .. } if (1..records).contains(&blamed) => {
+                // The blameless records may be other senders'. But a transaction fails without the rest anyway,
+                // and a piece that is in doubt could not be stamped again behind the hole.
+                let may_split = !self.transactional && stamped.presence == Presence::Absent;
+                if may_split && (blamed <= FEW_BLAMED || records <= FEW_RECORDS) {
+                    return self.split(index, out);
+                }
+                let share = format_args!(
+                    "{blamed} of the {records} records in its batch are at fault, perhaps not this one"
+                );
+                self.give_up(index, error.advised(share), out);
             }
             Verdict::OutOfOrder | Verdict::Forgotten => {
                 // If retention took all our records, the broker had every right to forget us.
