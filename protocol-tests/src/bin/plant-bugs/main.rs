@@ -74,9 +74,7 @@ fn build_with_bugs() -> Result<PathBuf> {
     if copy.exists() {
         fs::remove_dir_all(&copy)?;
     }
-    for part in ["Cargo.toml", "Cargo.lock", "src", "examples", "tests", "protocol-tests"] {
-        copy_tree(&root().join(part), &copy.join(part))?;
-    }
+    copy_tree(&root(), &copy)?;
     for (_, bug) in bugs() {
         let path = copy.join(bug.file);
         fs::write(&path, plant(bug, &fs::read_to_string(&path)?)?)?;
@@ -114,7 +112,9 @@ fn plant(Bug { name, file, right, wrong }: &Bug, source: &str) -> Result<String>
 }
 
 fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    if from.is_dir() {
+    if ["target", ".git", "corpus"].iter().any(|generated| from.ends_with(generated)) {
+        Ok(())
+    } else if from.is_dir() {
         fs::read_dir(from)?.try_for_each(|entry| {
             entry.map_err(Into::into).and_then(|entry| copy_tree(&entry.path(), &to.join(entry.file_name())))
         })
