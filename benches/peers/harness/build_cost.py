@@ -2,6 +2,7 @@
 
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from .contestants import OURS
 from .programs import CACHE, MANIFEST, output
 
 RUST_PEERS = ("rdkafka", "krafka")
+ROUNDS = 3
 # Cargo's own release profile in place of the workspace's, and no compiler cache.
 PLAIN_BUILD = {"CARGO_PROFILE_RELEASE_LTO": "false", "CARGO_INCREMENTAL": "0", "RUSTC_WRAPPER": ""}
 
@@ -44,6 +46,7 @@ def build_cost(contestants: list[str]) -> Iterator[Finding]:
     if not peers:
         raise ValueError(f"to compare the build, --peers must have {' or '.join(RUST_PEERS)}")
     output(["cargo", "fetch", "--quiet", MANIFEST])
-    ours = _clean_build_s(OURS)
+    rounds = [{client: _clean_build_s(client) for client in [OURS, *peers]} for _ in range(ROUNDS)]
+    medians = {client: statistics.median(times[client] for times in rounds) for client in rounds[0]}
     for peer in peers:
-        yield Finding(f"clean build, against {peer}", ours, _clean_build_s(peer), "CPU seconds")
+        yield Finding(f"clean build, against {peer}", medians[OURS], medians[peer], "CPU seconds")
