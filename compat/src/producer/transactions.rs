@@ -303,8 +303,7 @@ fn wrong_state(state: &State) -> KafkaError {
     match state {
         State::Aborted(_, error) => error.clone(),
         State::Initializing(_) | State::Committing(_) | State::Aborting(_) => {
-            let why =
-                format_args!("the call that timed out in state {} must be made again first", state.name());
+            let why = format!("the call that timed out in state {} must be made again first", state.name());
             failure(Class::Retriable, Code::Conflict, why)
         }
         _ => {
