@@ -122,7 +122,7 @@ fn read(cx: &mut Context<'_>, stream: &mut Box<dyn Stream>, connection: &mut Con
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         connection.moved(Instant::now().into_std());
-        if !connection.input.is_inside_large_frame() {
+        if !connection.is_inside_large_reply() {
             return Ok(true);
         }
     }

@@ -256,6 +256,13 @@ impl Connection {
         None
     }
 
+    /// Whether `input` holds only part of a large reply, about which a round could do nothing.
+    pub(crate) fn is_inside_large_reply(&mut self) -> bool {
+        self.unanswered
+            .front()
+            .is_some_and(|sent| self.input.is_inside_large_frame(sent.request.reply_limit()))
+    }
+
     /// The next reply in `input`. An error ends the connection.
     pub(crate) fn next_reply(&mut self, now: Instant) -> Result<Option<(CallId, Exchange)>, Error> {
         while !self.input.is_empty() {

@@ -120,8 +120,9 @@ impl Input {
         (&mut self.small).limit(SMALL_READ)
     }
 
-    /// Whether reading on is all that can be done, because a large frame is not whole yet.
-    pub(crate) fn is_inside_large_frame(&self) -> bool {
+    /// Whether reading on is all that can be done, because a large frame within `limit` is not whole yet.
+    pub(crate) fn is_inside_large_frame(&mut self, limit: usize) -> bool {
+        self.begin_large_frame(limit);
         self.large.as_ref().is_some_and(|frame| frame.buffer.len() < frame.size)
     }
 
@@ -137,8 +138,7 @@ impl Input {
     /// The next whole frame, without its size. The size is checked before anything is allocated.
     pub(crate) fn next_frame(&mut self, limit: usize) -> Result<Option<Bytes>, WireError> {
         if self.large.is_none() {
-            let Some(&prefix) = self.small.first_chunk() else { return Ok(None) };
-            let size = u32::from_be_bytes(prefix) as usize;
+            let Some(size) = self.claimed_size() else { return Ok(None) };
             if size > limit {
                 return Err(WireError::new(format_args!("it claims {size} bytes, and the limit is {limit}")));
             }
@@ -146,13 +146,7 @@ impl Input {
                 self.small.advance(4);
                 return Ok(Some(self.small.split_to(size).freeze()));
             }
-            if size <= SMALL_READ {
-                return Ok(None);
-            }
-            let mut buffer = self.buffer_for(size);
-            buffer.extend_from_slice(&self.small[4..]);
-            self.small.clear();
-            self.large = Some(LargeFrame { buffer, size });
+            self.begin_large_frame(limit);
         }
         let Some(LargeFrame { mut buffer, .. }) =
             self.large.take_if(|frame| frame.buffer.len() == frame.size)
@@ -164,6 +158,21 @@ impl Input {
         self.spares.truncate(SPARE_BUFFERS - 1);
         self.spares.push_front((buffer, capacity));
         Ok(Some(frame))
+    }
+
+    fn claimed_size(&self) -> Option<usize> {
+        self.small.first_chunk().map(|&prefix| u32::from_be_bytes(prefix) as usize)
+    }
+
+    /// Moves what has come of the next frame to a buffer of its own, if it is large, allowed and not whole.
+    fn begin_large_frame(&mut self, limit: usize) {
+        let is_due = |&size: &usize| size > SMALL_READ && size <= limit && self.small.len() - 4 < size;
+        if let Some(size) = self.claimed_size().filter(is_due) {
+            let mut buffer = self.buffer_for(size);
+            buffer.extend_from_slice(&self.small[4..]);
+            self.small.clear();
+            self.large = Some(LargeFrame { buffer, size });
+        }
     }
 
     fn buffer_for(&mut self, size: usize) -> BytesMut {
@@ -182,5 +191,25 @@ impl Input {
                 BytesMut::with_capacity(size + size / 16)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_frame_is_known_from_its_first_bytes_unless_it_exceeds_the_limit() {
+        const SIZE: usize = 2 * SMALL_READ;
+        let mut input = Input::default();
+        input.space().put_u32(SIZE as u32);
+        input.space().put_u8(7);
+        assert!(!input.is_inside_large_frame(SIZE - 1));
+        input.next_frame(SIZE - 1).unwrap_err();
+
+        assert!(input.is_inside_large_frame(SIZE));
+        input.space().put_bytes(7, SIZE - 1);
+        assert!(!input.is_inside_large_frame(SIZE));
+        assert_eq!(input.next_frame(SIZE).unwrap().unwrap(), [7; SIZE][..]);
     }
 }
