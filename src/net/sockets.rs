@@ -192,9 +192,8 @@ mod tests {
             (Sockets::new(Dialer::new(Arc::new(LargeReply)).into()), &mut Context::from_waker(Waker::noop()));
         router.reach(&mut tick, 0, Lane::Held);
         router.send(&mut tick);
-        sockets.poll(cx, &mut router.links);
-        router.receive(&mut tick);
-        for _ in 0..2 {
+        // The first reads the whole reply, and the others find no room.
+        for _ in 0..3 {
             assert!(sockets.poll(cx, &mut router.links));
         }
         assert!(router.links.is_connected(&(address, Lane::Held)));
