@@ -113,9 +113,8 @@ impl TransactionalProducer {
 
     /// Begins a transaction, once the previous one is over.
     ///
-    /// This fails as [`Unsettled`](ErrorKind::Unsettled) while the previous commit's outcome is unknown,
-    /// or if that commit failed and its future
-    /// was dropped before it could say so. [`settle`](Self::settle) clears both. It also fails while a
+    /// This fails as [`Unsettled`](ErrorKind::Unsettled) while the previous commit's outcome is unknown, or if that commit
+    /// failed and its future was dropped before it could say so. [`settle`](Self::settle) clears both. It also fails while a
     /// transaction is [prepared](Self::prepared), and after that one has ended, it makes the coordinator forget how.
     ///
     /// Dropping the future begins nothing, though `settle` no longer repeats the previous outcome after it.

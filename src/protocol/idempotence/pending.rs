@@ -136,7 +136,7 @@ impl Stamped {
             let ticket = Ticket { first_record: self.ticket.first_record + before, ..self.ticket.clone() };
             let stamp = Stamp { sequence: self.stamp.sequence.after(before), ..self.stamp };
             before += piece.count();
-            // The broker checks the size and the records before it looks for a duplicate, so the doubt is inherited.
+            // The broker checks the size before it looks for a duplicate, so the doubt is inherited.
             Self {
                 presence: self.presence,
                 standing: self.standing,
